@@ -1,0 +1,100 @@
+"""Frames over stdin and stdout. src/environment/resident/frames.ts is the other half."""
+
+from __future__ import annotations
+
+import binascii
+import json
+import os
+import struct
+import threading
+from typing import Any
+
+OPEN, DATA, END, CREDIT, NOTE, CANCEL, RESULT, ERROR, PING, LOAD, REMEMBER = range(1, 12)
+WINDOW = 2 << 20
+FRAME_COST = 256
+
+_HEADER = struct.Struct("!BBII")
+_LINE_BYTES = 48 << 10
+
+
+def encode_message(value: object, body: bytes = b"") -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode() + b"\n" + body
+
+
+def decode_message(payload: bytes) -> tuple[Any, bytes]:
+    line, _, body = payload.partition(b"\n")
+    return json.loads(line), body
+
+
+def write_all(fd: int, data: bytes) -> None:
+    view = memoryview(data)
+    while view:
+        view = view[os.write(fd, view) :]
+
+
+class Channel:
+    """One thread receives. Any thread may send."""
+
+    def __init__(self) -> None:
+        # Moved out of the way, so that no stray print or child process can touch the channel.
+        self._input = os.fdopen(os.dup(0), "rb", buffering=1 << 16)
+        self._output = os.dup(1)
+        null = os.open(os.devnull, os.O_RDWR)
+        os.dup2(null, 0)
+        os.dup2(null, 1)
+        os.close(null)
+        self._sending = threading.Lock()
+
+    def announce(self, line: str) -> None:
+        write_all(self._output, f"\n{line}\n".encode())
+
+    def receive(self) -> tuple[int, int, bytes]:
+        """Returns the next frame's kind, call and payload. Raises EOFError once the host is gone."""
+        kind, _, call, length = _HEADER.unpack(self._read(_HEADER.size))
+        return kind, call, self._read(length)
+
+    def send(self, kind: int, call: int, payload: bytes = b"", lane: int = 0) -> None:
+        frame = _HEADER.pack(kind, lane, call, len(payload)) + payload
+        with self._sending:
+            self._write(frame)
+
+    def _read(self, size: int) -> bytes:
+        data = self._input.read(size)
+        if len(data) < size:
+            raise EOFError
+        return data
+
+    def _write(self, data: bytes) -> None:
+        write_all(self._output, data)
+
+
+class TextChannel(Channel):
+    """For a transport that carries only lines of text. Each line is `<number> <base64>`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._decoded = bytearray()
+        self._received = 0
+        self._sent = 0
+
+    def _read(self, size: int) -> bytes:
+        while len(self._decoded) < size:
+            self._decoded += self._read_line()
+        data = bytes(self._decoded[:size])
+        del self._decoded[:size]
+        return data
+
+    def _read_line(self) -> bytes:
+        line = self._input.readline()
+        number, _, data = line.partition(b" ")
+        if not line.endswith(b"\n") or (data and int(number) > self._received):
+            raise EOFError
+        if not data or int(number) < self._received:  # an added newline, or a write that was retried
+            return b""
+        self._received += 1
+        return binascii.a2b_base64(data)
+
+    def _write(self, data: bytes) -> None:
+        for start in range(0, len(data), _LINE_BYTES):
+            write_all(self._output, b"%d %s" % (self._sent, binascii.b2a_base64(data[start : start + _LINE_BYTES])))
+            self._sent += 1

@@ -1,0 +1,142 @@
+"""Starts processes under keepers. Every process that the resident starts must come from here."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import threading
+from typing import Mapping, NamedTuple, Sequence
+
+from resident import keeper, system, tree
+from resident.call import Cancelled
+
+_MAX_IDLE_KEEPERS = 4
+
+_lock = threading.RLock()
+_keepers: dict[int, socket.socket] = {}
+_idle: list[int] = []
+_closed = False
+
+
+class Exit(NamedTuple):
+    returncode: int
+    interrupted: bool
+
+
+class Job:
+    """One process and all its descendants. `wait` must be called, and then `release`, even if `wait` raised."""
+
+    def __init__(self, argv: Sequence[str], env: Mapping[bytes, bytes], fds: Sequence[int]) -> None:
+        """`argv[0]` is a full path. The process gets copies of `fds` as its descriptors 0, 1, 2 and so on."""
+        self._program = argv[0]
+        self._keeper, self._link = _take_keeper()
+        self._sending = threading.Lock()
+        self._running = True
+        self._reusable = False
+        keeper.send(self._link, {"do": "start", "argv": list(argv), "env": dict(env)}, fds)
+
+    def fileno(self) -> int:
+        """Becomes readable when the process has ended."""
+        return self._link.fileno()
+
+    def has_ended(self) -> bool:
+        return _is_readable(self._link)
+
+    def terminate(self) -> None:
+        """Starts to end the whole tree. Once the process itself has ended, this does nothing."""
+        with self._sending, contextlib.suppress(ConnectionError):  # `wait` deals with a dead keeper
+            if self._running:
+                keeper.send(self._link, {"do": "terminate"})
+
+    def wait(self) -> Exit:
+        try:
+            report, _ = keeper.receive(self._link)
+        except EOFError:
+            report = {"returncode": 128 + signal.SIGKILL, "interrupted": _closed, "reusable": False}
+            _bury(self._keeper)
+        with self._sending:
+            self._running = False
+        self._reusable = report["reusable"]
+        if "errno" in report:
+            raise OSError(report["errno"], os.strerror(report["errno"]), self._program)
+        return Exit(report["returncode"], bool(report["interrupted"]))
+
+    @property
+    def left_children(self) -> bool:
+        return not self._reusable
+
+    def release(self) -> None:
+        """Frees the keeper. If the process left children behind, this waits until the last of them has ended."""
+        with _lock:
+            if self._reusable and len(_idle) < _MAX_IDLE_KEEPERS:
+                _idle.append(self._keeper)
+                return
+        if self._reusable:
+            _hang_up(self._link)
+        with contextlib.suppress(EOFError):
+            keeper.receive(self._link)
+        _bury(self._keeper)
+        self._link.close()
+
+
+def end_all() -> None:
+    """Ends every tree. A job that is still running reports that it was interrupted."""
+    global _closed
+    with _lock:
+        _closed = True
+        keepers = dict(_keepers)
+    for link in keepers.values():
+        _hang_up(link)
+    for pid in keepers:
+        _bury(pid)
+
+
+def _take_keeper() -> tuple[int, socket.socket]:
+    with _lock:
+        if _closed:
+            raise Cancelled
+        while _idle:
+            pid = _idle.pop()
+            if not _is_readable(link := _keepers[pid]):
+                return pid, link
+            _bury(pid)
+            link.close()
+        link, theirs = socket.socketpair()
+        with theirs:
+            pid = os.fork()
+            if pid == 0:
+                try:
+                    keeper.Keeper(theirs).serve()
+                finally:
+                    os._exit(0)
+        _keepers[pid] = link
+        return pid, link
+
+
+def _bury(pid: int) -> None:
+    """Waits for a keeper to go. If it was killed, its tree has become the resident's, and is ended here."""
+    try:
+        _, status = os.waitpid(pid, 0)
+    except ChildProcessError:  # another thread was first
+        return
+    with _lock:
+        del _keepers[pid]
+        if os.WIFSIGNALED(status):
+            tree.end(spared=_keepers)
+            for process in system.processes():
+                if process.parent == os.getpid() and process.zombie and process.pid not in _keepers:
+                    os.waitpid(process.pid, 0)
+
+
+def _hang_up(link: socket.socket) -> None:
+    with contextlib.suppress(OSError):  # the keeper has already gone
+        link.shutdown(socket.SHUT_WR)
+
+
+def _is_readable(link: socket.socket) -> bool:
+    events = select.poll()
+    events.register(link, select.POLLIN)
+    return bool(events.poll(0))

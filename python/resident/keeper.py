@@ -1,0 +1,145 @@
+"""A keeper is a forked process that starts one job at a time and adopts the job's orphans.
+
+Whatever descends from it therefore belongs to that job, even after `setsid` and a double fork. It ends its whole tree
+when it is told to, and when the resident dies.
+"""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import fcntl
+import gc
+import marshal
+import os
+import select
+import signal
+import socket
+import struct
+from typing import Any, Sequence
+
+from resident import system, tree
+
+_LENGTH = struct.Struct("I")
+_MAX_FDS = 8
+_RESET_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGPIPE, signal.SIGTERM, signal.SIGXFSZ)
+
+
+def send(link: socket.socket, message: Any, fds: Sequence[int] = ()) -> None:
+    data = marshal.dumps(message)
+    data = _LENGTH.pack(len(data)) + data
+    rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", fds))] if fds else []
+    if (sent := link.sendmsg([data], rights)) < len(data):
+        link.sendall(data[sent:])
+
+
+def receive(link: socket.socket) -> tuple[Any, list[int]]:
+    """Raises EOFError once the other end has closed."""
+    fds = array.array("i")
+    try:
+        header, rights, _, _ = link.recvmsg(_LENGTH.size, socket.CMSG_SPACE(_MAX_FDS * fds.itemsize))
+    except ConnectionError as error:
+        raise EOFError from error
+    if not header:
+        raise EOFError
+    for _, _, data in rights:
+        fds.frombytes(data)
+    return marshal.loads(link.recv(_LENGTH.unpack(header)[0], socket.MSG_WAITALL)), list(fds)
+
+
+class Keeper:
+    def __init__(self, link: socket.socket) -> None:
+        self._link = link
+        self._job: int | None = None
+        self._group: int | None = None
+        self._interrupted = False
+        self._retired = False
+
+    def serve(self) -> None:
+        gc.freeze()  # an inherited object must not close a descriptor whose number has been reused
+        os.setsid()
+        os.dup2(1, 2)
+        system.close_all_but(self._link.fileno())
+        system.adopt_orphans()
+        child_ended, wake = os.pipe()
+        os.set_blocking(wake, False)
+        signal.signal(signal.SIGCHLD, lambda _number, _frame: None)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        events = select.poll()
+        events.register(self._link, select.POLLIN)
+        events.register(child_ended, select.POLLIN)
+        try:
+            while self._reap():
+                for fd, _ in events.poll(1000 if self._retired and not system.LINUX else None):
+                    if fd == child_ended:
+                        os.read(child_ended, 4096)
+                    else:
+                        self._obey(*receive(self._link))
+        finally:
+            if self._job or self._retired:
+                tree.end(self._group)
+                self._reap_children()
+
+    def _obey(self, message: dict[str, Any], fds: list[int]) -> None:
+        if message["do"] == "start":
+            self._start(message["argv"], message["env"], fds)
+        elif message["do"] == "terminate" and self._reap() and self._job:
+            self._interrupted = True
+            tree.end(self._group)
+            self._reap()
+            if self._job:  # it cannot be killed, and its call must still end
+                self._report(128 + signal.SIGKILL, has_children=True)
+
+    def _start(self, argv: list[str], env: dict[bytes, bytes], fds: list[int]) -> None:
+        """The job gets `fds` as its descriptors 0, 1, 2 and so on."""
+        self._interrupted = False
+        try:
+            lifted = [_lift(fd) for fd in fds]
+            fds += lifted
+            actions = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(lifted)]
+            self._job = self._group = os.posix_spawn(
+                argv[0], argv, env, file_actions=actions, setpgroup=0, setsigdef=_RESET_SIGNALS, setsigmask=()
+            )
+        except OSError as error:
+            send(self._link, {"errno": error.errno, "reusable": True})
+        finally:
+            for fd in fds:
+                os.close(fd)
+
+    def _reap(self) -> bool:
+        """Collects the children that have ended. Returns whether there is still a reason to live."""
+        returncode, has_children = self._reap_children()
+        if returncode is not None:
+            self._report(returncode, has_children)
+        return has_children or not self._retired
+
+    def _reap_children(self) -> tuple[int | None, bool]:
+        returncode = None
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                pid, status = ended
+                if pid == self._job:
+                    returncode = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+        except ChildProcessError:
+            return returncode, self._group_lives()
+        return returncode, True
+
+    def _group_lives(self) -> bool:
+        """Where orphans are not adopted, the job's process group is the only trace of them."""
+        if self._group is not None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._group, 0)
+                return True
+        self._group = None
+        return False
+
+    def _report(self, returncode: int, has_children: bool) -> None:
+        self._job = None
+        self._retired = has_children
+        send(self._link, {"returncode": returncode, "interrupted": self._interrupted, "reusable": not has_children})
+
+
+def _lift(fd: int) -> int:
+    """Copies a descriptor to a number that none of the job's own can overwrite."""
+    os.set_inheritable(fd, False)
+    return fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, _MAX_FDS)

@@ -1,0 +1,88 @@
+"""When the resident ends, and which files go with it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import threading
+from importlib import import_module
+
+_CHECKS = 8
+
+_ended = threading.Event()
+_grace_seconds = 600.0
+_silent_checks = 0
+_configured = threading.Event()
+_scratch = ""
+_disposable: list[str] = []
+_token = os.urandom(8).hex()
+
+
+def configure(environment_id: str, grace_seconds: float, disposable_folders: list[str]) -> None:
+    global _grace_seconds, _scratch
+    _grace_seconds = grace_seconds
+    _configured.set()
+    _disposable.extend(os.path.expanduser(folder) for folder in disposable_folders)
+    candidates = (os.environ.get("TMPDIR", "/tmp"), "/tmp", "/var/tmp", "/dev/shm", os.path.expanduser("~"))
+    parent = next((folder for folder in candidates if os.access(folder, os.W_OK | os.X_OK)), "/tmp")
+    _scratch = os.path.abspath(os.path.join(parent, f"guesthouse-{environment_id}"))
+    # Commands can run with a full or read-only disk. Whatever needs the folder later gets the error then.
+    with contextlib.suppress(OSError), open(os.path.join(scratch_folder(), "owner"), "w") as file:
+        file.write(_token)
+
+
+def scratch_folder() -> str:
+    """A private folder that is removed when the resident ends. A command may have removed it, so ask each time."""
+    os.makedirs(_scratch, mode=0o700, exist_ok=True)
+    status = os.lstat(_scratch)
+    if status.st_uid != os.geteuid() or not stat.S_ISDIR(status.st_mode):
+        raise PermissionError(13, "The scratch folder belongs to someone else", _scratch)
+    return _scratch
+
+
+def heard_from_host() -> None:
+    global _silent_checks
+    _silent_checks = 0
+
+
+def end() -> None:
+    _ended.set()
+    _configured.set()
+
+
+def wait_for_end() -> None:
+    """Returns when the channel has closed, or the host has been silent for the whole grace."""
+    global _silent_checks
+    _configured.wait(_grace_seconds)
+    # Counting checks, not time, forgives a sandbox that was itself paused.
+    while _silent_checks <= _CHECKS and not _ended.wait(_grace_seconds / _CHECKS):
+        _silent_checks += 1
+
+
+def tidy_up() -> None:
+    if _scratch and not _has_successor():
+        for folder in (*_disposable, _scratch):
+            remove_tree(folder)
+
+
+def remove_tree(folder: str) -> None:
+    """Removes as much as it can, read-only folders included."""
+    shutil = import_module("shutil")
+    shutil.rmtree(folder, ignore_errors=True)
+    if os.path.isdir(folder) and not os.path.islink(folder):
+        for parent, names, _ in os.walk(folder):
+            for path in (parent, *(os.path.join(parent, name) for name in names)):
+                if not os.path.islink(path):
+                    with contextlib.suppress(OSError):
+                        os.chmod(path, 0o700)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _has_successor() -> bool:
+    """After a frozen link, the host starts a new resident, and the folders are then that one's."""
+    try:
+        with open(os.path.join(_scratch, "owner")) as file:
+            return file.read() not in ("", _token)
+    except OSError:
+        return False

@@ -1,0 +1,25 @@
+# shellcheck shell=sh disable=SC1090,SC1091,SC2154
+# Reads the start-up files, once for the life of an environment.
+# $__gh_login says whether to read the ones that a login shell would, and $__gh_files lists more, quoted.
+export __gh_path="$PATH"
+
+if [ "$__gh_login" = true ]; then
+  [ -r /etc/profile ] && . /etc/profile
+  for __gh_profile in ${BASH_VERSION+"$HOME/.bash_profile" "$HOME/.bash_login"} "$HOME/.profile" /dev/null; do
+    [ -r "$__gh_profile" ] && break
+  done
+  . "$__gh_profile"
+  # Most profiles read ~/.bashrc themselves.
+  if [ -n "$BASH_VERSION" ] && [ -r "$HOME/.bashrc" ] && ! grep -q '^[^#]*\.bashrc' "$__gh_profile"; then
+    . "$HOME/.bashrc"
+  fi
+fi
+
+eval "set -- $__gh_files"
+for __gh_file in "$@"; do
+  set --
+  if [ -r "$__gh_file" ]; then . "$__gh_file"; else export __gh_missing="$__gh_missing $__gh_file"; fi
+done
+
+# A start-up file may have set an exit trap of its own.
+eval "$__gh_set_trap"

@@ -1,0 +1,24 @@
+# shellcheck shell=sh disable=SC2154
+# What surrounds every command, in bash or in any POSIX shell. `command` steps past the user's own functions.
+
+# Prints the folder, the exported variables and the functions, each ended by a NUL.
+__gh_print_state() {
+  command set +efu
+  command printf '%s\0' "$PWD"
+  command export -p
+  command printf '\0'
+  # shellcheck disable=SC3044
+  case ${BASH_VERSION+bash} in bash) command unset -f __gh_print_state __gh_enter && command declare -f ;; esac
+  command printf '\0'
+}
+
+# Enters the folder $1. If that cannot be done, the shell ends in the nearest parent that it can enter.
+__gh_enter() {
+  command cd "$1" 2>/dev/null && return
+  __gh_folder=$1
+  until __gh_folder=${__gh_folder%/*} && command cd "$__gh_folder/" 2>/dev/null || command [ -z "$__gh_folder" ]; do :; done
+  if command [ -e "$1" ]; then __gh_why='cannot be entered'; else __gh_why='does not exist'; fi
+  command printf 'guesthouse: the command did not run, because the folder %s %s. Its nearest parent is %s.\n' \
+    "$1" "$__gh_why" "$PWD" >&2
+  command exit 126
+}

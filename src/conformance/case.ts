@@ -1,0 +1,61 @@
+import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { BaseEnvironment } from "../environment/base.ts";
+import type { ExecuteOptions, ExecuteResult } from "../environment/execute.ts";
+import type { Session } from "../environment/lifecycle.ts";
+import type { CommonOptionsInput } from "../environment/options.ts";
+
+/** What a case may need that not every sandbox has. A case whose need is not met is skipped, with the reason. */
+export const features = {
+  bash: ({ driver }) => driver.target.shell === "bash",
+  python: ({ driver }) => driver.target.python !== null,
+  resident: ({ driver }) => driver.kind === "resident",
+  linux: ({ driver }) => driver.target.platform === "linux",
+  isolation: (_, { backend }) => backend.isolates,
+} satisfies Record<string, (session: Session, env: BaseEnvironment) => boolean>;
+
+export interface Case {
+  /** The behaviour that the case shows. */
+  name: string;
+  needs?: (keyof typeof features)[];
+  run(context: CaseContext): Promise<void>;
+}
+
+export interface CaseContext {
+  /** An environment in its first shell state, in an empty folder. Other cases use it too, so do not clean it up. */
+  env: BaseEnvironment;
+  /** That empty folder, in the sandbox. */
+  folder: string;
+  /** Runs a command, and asserts these fields of its result. The exit code must be 0 unless it is named. */
+  check(command: string, expected?: Partial<ExecuteResult>, options?: TextOptions): Promise<ExecuteResult>;
+  /** Makes one more environment on the same backend. It is cleaned up after the case. */
+  create(options?: CommonOptionsInput): Promise<BaseEnvironment>;
+  /** Makes an empty folder on the host. It is removed after the case. */
+  hostFolder(): Promise<string>;
+}
+
+export type TextOptions = ExecuteOptions<string> & { encoding?: "utf8" };
+
+export async function check(
+  env: BaseEnvironment,
+  command: string,
+  expected: Partial<ExecuteResult> = {},
+  options: TextOptions = {},
+): Promise<ExecuteResult> {
+  const result = await env.execute(command, options);
+  const wanted = { returncode: 0, ...expected };
+  const actual = Object.fromEntries(Object.entries(result).filter(([field]) => field in wanted));
+  // The command and its stderr are on both sides, so that a failure shows them.
+  const about = { command: command.slice(0, 300), printed: result.stderr.slice(0, 1000) };
+  assert.deepEqual({ ...about, ...actual }, { ...about, ...wanted });
+  return result;
+}
+
+/** Waits for a condition, not for a time. */
+export async function until(what: string, holds: () => boolean | Promise<boolean>, withinMs = 20_000): Promise<void> {
+  const deadline = Date.now() + withinMs;
+  while (!(await holds())) {
+    assert.ok(Date.now() < deadline, `Waited ${withinMs} ms in vain until ${what}.`);
+    await sleep(25);
+  }
+}

@@ -1,0 +1,37 @@
+import { GuesthouseError } from "./errors.ts";
+
+/** Calls `listener` when `signal` aborts, or at once if it already has. Dispose of the result to stop listening. */
+export function onAbort(signal: AbortSignal | undefined, listener: () => void): Disposable {
+  if (signal?.aborted) listener();
+  else signal?.addEventListener("abort", listener, { once: true });
+  return { [Symbol.dispose]: () => signal?.removeEventListener("abort", listener) };
+}
+
+/** Calls `listener` after a delay, unless the result is disposed of first. */
+export function after(delayMs: number, listener: () => void): Disposable {
+  const timer = setTimeout(listener, delayMs);
+  return { [Symbol.dispose]: () => clearTimeout(timer) };
+}
+
+/** Stops waiting for `work` when `signal` aborts. The work itself goes on. */
+export async function abortable<Result>(work: Promise<Result>, signal: AbortSignal | undefined): Promise<Result> {
+  if (!signal) return work;
+  const aborted = deferred<never>();
+  using _ = onAbort(signal, () =>
+    aborted.reject(new GuesthouseError("cancelled", "The call was cancelled.", { cause: signal.reason })),
+  );
+  return await Promise.race([work, aborted.promise]);
+}
+
+export interface Deferred<Value> {
+  promise: Promise<Value>;
+  resolve(value: Value): void;
+  reject(reason: unknown): void;
+}
+
+/** `Promise.withResolvers`, which Node 20 lacks. */
+export function deferred<Value = void>(): Deferred<Value> {
+  const result = {} as Deferred<Value>;
+  result.promise = new Promise((resolve, reject) => Object.assign(result, { resolve, reject }));
+  return result;
+}

@@ -1,0 +1,83 @@
+import type { Readable, Writable } from "node:stream";
+import type { z } from "zod";
+import type { CommonOptions } from "./options.ts";
+import type { Finding } from "./verdict.ts";
+
+/** The common settings that only some backends can enforce. Asking another backend for one is an error. */
+export type Setting = "network" | "cpu" | "memory" | "persistent";
+
+/** What is known of a backend with no sandbox running. */
+export interface Backend<Options extends CommonOptions = CommonOptions> {
+  readonly name: string;
+  /** `commonOptionsSchema`, extended with the backend's own options. */
+  readonly options: z.ZodObject & z.ZodType<Options>;
+  /** What a live process's stdin and stdout carry: any bytes, only lines of text, or nothing until it ends. */
+  readonly channel: "bytes" | "text" | "none";
+  /** Whether a process can be given input, or the one-shot driver must put that in its script. */
+  readonly stdin: "piped" | "heredoc";
+  /** Whether commands are kept away from the machine that they run on. */
+  readonly isolates: boolean;
+  readonly enforces: readonly Setting[];
+  /** Finds out, quickly and changing nothing, whether the backend can be used with these options. */
+  probe(options: Options): Promise<Finding>;
+  /** The sandboxes that Guesthouse made on this backend, and no others. */
+  list?(options: Options): Promise<ListedSandbox[]>;
+}
+
+export interface ListedSandbox {
+  id: string;
+  taskId: string | null;
+  state: "running" | "stopped";
+  createdAt: Date | null;
+  remove(): Promise<void>;
+}
+
+/** A sandbox that a backend has created or reattached to. */
+export interface Sandbox {
+  /** Names the place where the files lie. It is the same in a later process exactly if the files are. */
+  readonly id: string;
+  /** Where commands start unless the user says otherwise. By default, wherever a process starts. */
+  readonly cwd?: string;
+  /** Folders on a lasting machine that are ours alone, to be removed when the channel closes. */
+  readonly disposableFolders?: readonly string[];
+  /** Starts one process, reconnecting first if need be. Throws `sandbox_lost` if the sandbox is gone. */
+  startProcess(argv: readonly string[], signal: AbortSignal): Promise<SandboxProcess>;
+  /** Ends the sandbox and keeps its files. It is called in place of `destroy` when `persistent` is set. */
+  stop?(): Promise<void>;
+  /** Ends the sandbox and releases all that it holds. It succeeds if the sandbox is already gone. */
+  destroy(): Promise<void>;
+  /** For a sandbox that ends by itself unless it is renewed. */
+  readonly keepAlive?: { everyMs: number; renew(): Promise<void> };
+  /** For a backend whose own file calls are faster than its channel. */
+  readonly bulk?: {
+    upload(path: string, data: Readable): Promise<void>;
+    download(path: string): Promise<Readable>;
+  };
+  /** Saves the sandbox's files, and returns the backend's own name for the copy. */
+  snapshot?(): Promise<string>;
+}
+
+export interface SandboxProcess {
+  /** Absent where the backend declares `stdin: "heredoc"` and has no channel. */
+  readonly stdin?: Writable;
+  /** Ends or fails when the process ends or the link breaks. */
+  readonly stdout: Readable;
+  /** Absent where the transport merges the two streams. */
+  readonly stderr?: Readable;
+  /** Lets go of the process and of all that holds it open on the host. It never throws, and may be called twice. */
+  close(): void;
+}
+
+/** A slow step, such as pulling an image. `done` and `total` count bytes. */
+export interface Progress {
+  message: string;
+  done?: number;
+  total?: number;
+}
+
+/** Observers. They never decide anything. */
+export interface Hooks {
+  onProgress?(progress: Progress): void;
+  /** By default, a warning goes to `process.emitWarning`. */
+  onWarning?(message: string): void;
+}

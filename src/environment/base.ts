@@ -1,0 +1,121 @@
+import { randomBytes } from "node:crypto";
+import { abortable } from "./abort.ts";
+import type { Backend, Hooks, Progress, Sandbox } from "./backend.ts";
+import { checkCall, type ExecuteOptions, type ExecuteResult, execute } from "./execute.ts";
+import { type FileCall, Files } from "./files.ts";
+import { type AnyResult, chain, type ExecuteCall, type Interceptor } from "./interceptor.ts";
+import { Lifecycle, type Session } from "./lifecycle.ts";
+import type { CommonOptions } from "./options.ts";
+import { parseOptions } from "./settings.ts";
+import { unavailableError } from "./verdict.ts";
+
+/**
+ * A place where commands run. A backend extends this class with `open`, which gives a sandbox that can start one
+ * process. Everything else is the same for every backend, and is written here and in the drivers.
+ */
+export abstract class BaseEnvironment<Options extends CommonOptions = CommonOptions> implements AsyncDisposable {
+  /** Unique to this object, and safe in a file name or a label. */
+  readonly id: string = randomBytes(8).toString("hex");
+  readonly backend: Backend<Options>;
+  readonly files: Files;
+  readonly #options: Options;
+  readonly #hooks: Hooks;
+  readonly #lifecycle: Lifecycle;
+  readonly #interceptors: Interceptor[] = [];
+  #cleanup: Promise<void> | undefined;
+
+  constructor(backend: Backend<Options>, options: object = {}, hooks: Hooks = {}) {
+    this.backend = backend;
+    this.#options = parseOptions(backend, options);
+    this.#hooks = hooks;
+    this.#lifecycle = new Lifecycle(this, (signal) => this.#probeAndOpen(signal));
+    this.files = new Files((call, perform) => this.#interceptFiles(call, perform));
+  }
+
+  /** Creates the sandbox, or reattaches to it. If it fails, or `signal` aborts it, it must leave nothing behind. */
+  protected abstract open(signal: AbortSignal): Promise<Sandbox>;
+
+  /** Where a synced folder goes when it names no place. It may start with `~`. Null means that it is used in place. */
+  abstract readonly workFolder: string | null;
+
+  /** A getter, so that logging an environment does not print the values in `env`. */
+  get options(): Options {
+    return this.#options;
+  }
+
+  /**
+   * Starts the sandbox now, where otherwise the first call would. `defaultCwd` is for when the options have no `cwd`.
+   * If `signal` aborts, the environment is cleaned up.
+   */
+  async start({ signal, defaultCwd }: { signal?: AbortSignal; defaultCwd?: string } = {}): Promise<void> {
+    try {
+      await abortable(this.#lifecycle.session(defaultCwd), signal);
+    } catch (error) {
+      if (signal?.aborted) await this.cleanup();
+      throw error;
+    }
+  }
+
+  /** Runs shell text. A command that fails, times out or is cancelled is a result; only a failing backend throws. */
+  execute(command: string, options: ExecuteOptions<Buffer> & { encoding: "buffer" }): Promise<ExecuteResult<Buffer>>;
+  execute(command: string, options?: ExecuteOptions<string> & { encoding?: "utf8" }): Promise<ExecuteResult>;
+  execute(command: string, options?: ExecuteOptions): Promise<AnyResult>;
+  async execute(command: string, options: ExecuteOptions = {}): Promise<AnyResult> {
+    const wrappers = this.#interceptors.map((interceptor) => interceptor.execute?.bind(interceptor));
+    const run = (call: ExecuteCall) => execute(this.#lifecycle, call, this.#options);
+    return chain(wrappers, run)(checkCall(command, options));
+  }
+
+  /** Wraps every later call, inside the interceptors that were attached before. */
+  intercept(interceptor: Interceptor): void {
+    this.#interceptors.push(interceptor);
+  }
+
+  /** The live sandbox, its driver and its shell state, beneath all interceptors. It starts or reconnects as needed. */
+  session(): Promise<Session> {
+    return this.#lifecycle.session();
+  }
+
+  /** Ends every process and releases the sandbox. It is safe to call twice, and while starting. */
+  cleanup(): Promise<void> {
+    this.#cleanup ??= this.#close();
+    return this.#cleanup;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.cleanup();
+  }
+
+  /** Tells the observer of a slow step. */
+  progress(progress: Progress): void {
+    this.#hooks.onProgress?.(progress);
+  }
+
+  /** Tells the user of something that went wrong and stopped nothing. */
+  warn(message: string): void {
+    if (this.#hooks.onWarning) this.#hooks.onWarning(message);
+    else process.emitWarning(message, "GuesthouseWarning");
+  }
+
+  async #probeAndOpen(signal: AbortSignal): Promise<Sandbox> {
+    const { probe, problem } = await abortable(this.backend.probe(this.#options), signal);
+    if (problem) throw unavailableError(this.backend.name, { probe, problem });
+    return this.open(signal);
+  }
+
+  #interceptFiles<Result>(
+    call: FileCall,
+    perform: (call: FileCall, session: Session) => Promise<Result>,
+  ): Promise<Result> {
+    const wrappers = this.#interceptors.map((interceptor) => interceptor.files?.bind(interceptor));
+    return chain<FileCall, Result>(wrappers, async (checked) => perform(checked, await this.session()))(call);
+  }
+
+  async #close(): Promise<void> {
+    try {
+      for (const interceptor of this.#interceptors.toReversed()) await interceptor.close?.();
+    } finally {
+      await this.#lifecycle.close();
+    }
+  }
+}

@@ -1,0 +1,83 @@
+import { z } from "zod";
+import type { Connection } from "./resident/connection.ts";
+import type { ShellState } from "./shell/state.ts";
+
+/** How commands and files reach a sandbox. Calls made here pass no interceptor and change no shell state. */
+export interface Driver {
+  readonly kind: "resident" | "one-shot";
+  readonly target: Target;
+  /** True once the link has broken or been closed. The environment then connects a new driver. */
+  readonly closed: boolean;
+  readonly files: DriverFiles;
+  run(request: ShellRequest): Promise<ShellOutcome>;
+  /** The resident, for work that is written in Python. Throws `unsupported` where there can be none. */
+  resident(): Promise<Connection>;
+  /** Ends every process that the driver started, and removes what it made. */
+  close(): Promise<void>;
+}
+
+/** What a driver found in the sandbox. */
+export interface Target {
+  shell: "bash" | "sh";
+  home: string;
+  /** Where a process starts. */
+  cwd: string;
+  /** As Python names it: `linux`, `darwin`. */
+  platform: string;
+  python: { path: string; version: string } | null;
+}
+
+export type OutputStream = "stdout" | "stderr";
+
+export interface ShellRequest {
+  command: string;
+  /** The folder, variables and functions that the command starts with. */
+  state: ShellState;
+  /** Start from the variables that the sandbox gives a new process, rather than from none. */
+  inherit?: boolean;
+  stdin?: AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
+  mergeStderr?: boolean;
+  /** Ends the command's whole process tree. */
+  signal?: AbortSignal;
+  /** The command is held back while a returned promise is pending. */
+  onOutput?(stream: OutputStream, chunk: Buffer): void | Promise<void>;
+  /**
+   * Past `bytes` of output, spill all of it to a file. Unless `live` is set, the driver may then leave out the
+   * middle of a stream, so long as it delivers the first and the last `bytes`.
+   */
+  budget?: { bytes: number; live: boolean };
+}
+
+export interface ShellOutcome {
+  returncode: number;
+  /** Whether the signal ended the command. */
+  interrupted: boolean;
+  /** The state as the shell left it, or null if it had no chance to say. */
+  state: ShellState | null;
+  spillPath: string | null;
+  /** How many bytes of output were never delivered. */
+  skippedBytes: number;
+  /** Whether the kernel killed a process in the sandbox for memory while the command ran. */
+  outOfMemory: boolean;
+}
+
+export const fileInfoSchema = z.object({
+  name: z.string(),
+  type: z.enum(["file", "directory", "symlink", "other"]),
+  size: z.number().nonnegative(),
+  /** The permission bits. */
+  mode: z.number().int().nonnegative(),
+  mtimeMs: z.number(),
+});
+
+export type FileInfo = z.infer<typeof fileInfoSchema>;
+
+/** Every path is absolute. Failures carry Node's file error codes. */
+export interface DriverFiles {
+  read(path: string, range: { offset: number; length: number }, onData: (chunk: Buffer) => void): Promise<void>;
+  /** Creates the parent folders, and replaces the file only once all of `data` has arrived. */
+  write(path: string, data: AsyncIterable<Uint8Array> | Iterable<Uint8Array>, mode?: number): Promise<void>;
+  list(path: string): Promise<FileInfo[]>;
+  stat(path: string): Promise<FileInfo>;
+  remove(path: string, recursive: boolean): Promise<void>;
+}

@@ -1,0 +1,154 @@
+import { z } from "zod";
+import { abortable, after, onAbort } from "./abort.ts";
+import type { ShellOutcome } from "./driver.ts";
+import { GuesthouseError, hasCode } from "./errors.ts";
+import { type Input, inputSchema, toChunks } from "./input.ts";
+import type { AnyResult, ExecuteCall } from "./interceptor.ts";
+import type { Lifecycle, Session } from "./lifecycle.ts";
+import { type CommonOptions, pathSchema, textSchema, variablesSchema } from "./options.ts";
+import { OutputCollector } from "./output.ts";
+import { applyChanges, cwdOf, stateForCall } from "./shell/state.ts";
+import { formatSize, MiB, millisecondsSchema } from "./units.ts";
+import { validate } from "./validate.ts";
+
+const MAX_COMMAND_BYTES = 64 * MiB;
+const DEFAULT_OUTPUT_BYTES = MiB;
+const MAX_OUTPUT_BYTES = 256 * MiB;
+
+export interface ExecuteOptions<Chunk extends string | Buffer = string | Buffer> {
+  /** The folder for this call only. */
+  cwd?: string;
+  /** Variables for this call only. */
+  env?: Record<string, string>;
+  stdin?: Input;
+  timeoutMs?: number;
+  signal?: AbortSignal;
+  /** Gets all of stdout as it arrives. If it returns a promise, the command is held back until that settles. */
+  onStdout?(chunk: Chunk): unknown;
+  onStderr?(chunk: Chunk): unknown;
+  /** Sends stderr to stdout inside the sandbox, which keeps their exact order. */
+  mergeStderr?: boolean;
+  /** Past this many bytes, the result keeps only the head and the tail. */
+  maxOutputBytes?: number;
+  encoding?: "utf8" | "buffer";
+}
+
+export interface ExecuteResult<Text extends string | Buffer = string> {
+  /** Both streams, as they arrived. */
+  output: Text;
+  stdout: Text;
+  stderr: Text;
+  returncode: number;
+  status: "exited" | "timed_out" | "cancelled";
+  /** The folder that the next command will run in. */
+  cwd: string;
+  truncated: boolean;
+  /** Where the whole output lies in the sandbox, when it was truncated. */
+  spillPath: string | null;
+  /** How much the command wrote in all, kept or not. */
+  outputBytes: number;
+  /** What happened to the command that its output cannot say, such as being killed for memory. */
+  notice: string | null;
+  durationMs: number;
+}
+
+const listenerSchema = z.custom((value) => typeof value === "function", "expected a function");
+
+const optionsSchema = z
+  .strictObject({
+    cwd: pathSchema,
+    env: variablesSchema,
+    stdin: inputSchema,
+    timeoutMs: millisecondsSchema,
+    signal: z.instanceof(AbortSignal),
+    onStdout: listenerSchema,
+    onStderr: listenerSchema,
+    mergeStderr: z.boolean(),
+    maxOutputBytes: z.number().int().nonnegative().max(MAX_OUTPUT_BYTES),
+    encoding: z.enum(["utf8", "buffer"]),
+  } satisfies Record<keyof ExecuteOptions, z.ZodType>)
+  .partial();
+
+export function checkCall(command: string, options: ExecuteOptions): ExecuteCall {
+  validate(textSchema, command, "command");
+  validate(optionsSchema, options, "options for execute");
+  if (Buffer.byteLength(command) > MAX_COMMAND_BYTES) {
+    throw new GuesthouseError(
+      "limit_exceeded",
+      `A command may be at most ${formatSize(MAX_COMMAND_BYTES)} long. Send its data by stdin or files.write.`,
+    );
+  }
+  return { command, options };
+}
+
+const INTERRUPTED_CODES = { timed_out: 124, cancelled: 130 };
+
+const NEVER_RAN: ShellOutcome = {
+  returncode: INTERRUPTED_CODES.cancelled,
+  interrupted: true,
+  state: null,
+  spillPath: null,
+  skippedBytes: 0,
+  outOfMemory: false,
+};
+
+/** Runs one command, and carries its changes to the shell state over to the next. */
+export async function execute(lifecycle: Lifecycle, call: ExecuteCall, defaults: CommonOptions): Promise<AnyResult> {
+  const { options } = call;
+  const output = new OutputCollector(options.maxOutputBytes ?? DEFAULT_OUTPUT_BYTES, options);
+  const session = await sessionUnlessCancelled(lifecycle, options.signal);
+
+  const startedAt = performance.now();
+  const stop = new AbortController();
+  using _timeout = after(options.timeoutMs ?? defaults.timeoutMs, () => stop.abort("timed_out"));
+  using _cancel = onAbort(options.signal, () => stop.abort("cancelled"));
+  const outcome = session && !stop.signal.aborted ? await run(session, call, output, stop.signal) : NEVER_RAN;
+
+  const interruption = stop.signal.reason === "timed_out" ? "timed_out" : "cancelled";
+  const state = lifecycle.current?.state;
+  return {
+    ...(await output.finish(outcome.skippedBytes)),
+    returncode: outcome.interrupted ? INTERRUPTED_CODES[interruption] : outcome.returncode,
+    status: outcome.interrupted ? interruption : "exited",
+    cwd: state ? cwdOf(state) : (defaults.cwd ?? ""),
+    spillPath: outcome.spillPath,
+    notice: outcome.outOfMemory ? outOfMemoryNotice(defaults) : null,
+    durationMs: performance.now() - startedAt,
+  };
+}
+
+async function sessionUnlessCancelled(lifecycle: Lifecycle, signal?: AbortSignal): Promise<Session | undefined> {
+  try {
+    return await abortable(lifecycle.session(), signal);
+  } catch (error) {
+    if (signal?.aborted && hasCode(error, "cancelled")) return undefined;
+    throw error;
+  }
+}
+
+async function run(
+  session: Session,
+  { command, options }: ExecuteCall,
+  output: OutputCollector,
+  signal: AbortSignal,
+): Promise<ShellOutcome> {
+  const before = stateForCall(session.state, options, session.driver.target.home);
+  const outcome = await session.driver.run({
+    command,
+    state: before,
+    stdin: options.stdin === undefined ? undefined : toChunks(options.stdin),
+    mergeStderr: options.mergeStderr,
+    signal,
+    onOutput: (stream, chunk) => output.add(stream, chunk),
+    budget: { bytes: output.limit, live: Boolean(options.onStdout ?? options.onStderr) },
+  });
+  if (outcome.state && !outcome.interrupted) {
+    session.state = applyChanges(session.state, before, outcome.state, options);
+  }
+  return outcome;
+}
+
+function outOfMemoryNotice({ memory }: CommonOptions): string {
+  const limit = memory === undefined ? "" : ` The limit is ${formatSize(memory)}.`;
+  return `A process was killed because the sandbox ran out of memory.${limit} Raise the memory option, or use less.`;
+}

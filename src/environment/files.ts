@@ -1,0 +1,97 @@
+import { z } from "zod";
+import type { DriverFiles, FileInfo } from "./driver.ts";
+import { GuesthouseError } from "./errors.ts";
+import { type Input, inputSchema, toChunks } from "./input.ts";
+import type { Session } from "./lifecycle.ts";
+import { pathSchema } from "./options.ts";
+import { resolvePath } from "./paths.ts";
+import { cwdOf } from "./shell/state.ts";
+import { formatSize, GiB } from "./units.ts";
+import { validate } from "./validate.ts";
+
+const MAX_READ_BYTES = GiB;
+
+const countSchema = z.number().int().nonnegative();
+const readSchema = z.strictObject({
+  offset: countSchema.default(0),
+  length: countSchema.max(MAX_READ_BYTES).optional(),
+});
+const writeSchema = z.strictObject({ mode: countSchema.max(0o7777).optional() });
+const removeSchema = z.strictObject({ recursive: z.boolean().default(false) });
+
+/** A call to `files`, as an interceptor sees it. The path is as the caller gave it. */
+export interface FileCall {
+  action: "read" | "write" | "list" | "stat" | "remove";
+  path: string;
+}
+
+type Dispatch = <Result>(
+  call: FileCall,
+  perform: (call: FileCall, session: Session) => Promise<Result>,
+) => Promise<Result>;
+
+/** The sandbox's files. A relative path starts at the shell's current folder, and `~` is the sandbox's home. */
+export class Files {
+  readonly #dispatch: Dispatch;
+
+  constructor(dispatch: Dispatch) {
+    this.#dispatch = dispatch;
+  }
+
+  /** Reads a whole file, or `length` bytes of it from `offset`. */
+  async read(path: string, options: z.input<typeof readSchema> = {}): Promise<Buffer> {
+    const { offset, length } = validate(readSchema, options, "options for files.read");
+    return this.#call("read", path, async (files, absolute) => {
+      const chunks: Buffer[] = [];
+      let size = 0;
+      await files.read(absolute, { offset, length: length ?? Number.POSITIVE_INFINITY }, (chunk) => {
+        size += chunk.length;
+        if (size > (length ?? MAX_READ_BYTES)) throw tooLargeToRead(path);
+        chunks.push(chunk);
+      });
+      return Buffer.concat(chunks);
+    });
+  }
+
+  /** Writes a file and the folders above it. If the write fails, the old file stays whole. */
+  async write(path: string, data: Input, options: z.input<typeof writeSchema> = {}): Promise<void> {
+    validate(inputSchema, data, "data for files.write");
+    const { mode } = validate(writeSchema, options, "options for files.write");
+    return this.#call("write", path, (files, absolute) => files.write(absolute, toChunks(data), mode));
+  }
+
+  /** Lists a folder by name. A link is described itself, and not followed. */
+  async list(path = "."): Promise<FileInfo[]> {
+    const entries = await this.#call("list", path, (files, absolute) => files.list(absolute));
+    return entries.sort((a, b) => (a.name < b.name ? -1 : 1));
+  }
+
+  /** Describes a file or a folder, following links. */
+  async stat(path: string): Promise<FileInfo> {
+    return this.#call("stat", path, (files, absolute) => files.stat(absolute));
+  }
+
+  /** Removes a file, a link or an empty folder, or with `recursive` a folder and all that it holds. */
+  async remove(path: string, options: z.input<typeof removeSchema> = {}): Promise<void> {
+    const { recursive } = validate(removeSchema, options, "options for files.remove");
+    return this.#call("remove", path, (files, absolute) => files.remove(absolute, recursive));
+  }
+
+  #call<Result>(
+    action: FileCall["action"],
+    path: string,
+    perform: (files: DriverFiles, absolute: string) => Promise<Result>,
+  ): Promise<Result> {
+    validate(pathSchema, path, `path for files.${action}`);
+    return this.#dispatch({ action, path }, (call, { driver, state }) =>
+      perform(driver.files, resolvePath(call.path, { cwd: cwdOf(state), home: driver.target.home })),
+    );
+  }
+}
+
+function tooLargeToRead(path: string): GuesthouseError {
+  return new GuesthouseError(
+    "EFBIG",
+    `${path} is larger than ${formatSize(MAX_READ_BYTES)}. Read it in pieces, with offset and length.`,
+  );
+}

@@ -1,0 +1,21 @@
+import { z } from "zod";
+
+/** Data for a command's stdin or for a file: text, bytes, or a stream of either. */
+export type Input = string | Uint8Array | AsyncIterable<string | Uint8Array>;
+
+export const inputSchema = z.custom<Input>(
+  (value) => typeof value === "string" || value instanceof Uint8Array || Symbol.asyncIterator in Object(value),
+  "expected a string, bytes or a stream",
+);
+
+/** Data that is already in memory stays an array, so that a driver can send it along with the call. */
+export function toChunks(input: Input): Uint8Array[] | AsyncIterable<Uint8Array> {
+  if (typeof input === "string" || input instanceof Uint8Array) return [toBytes(input)];
+  return (async function* () {
+    for await (const chunk of input) yield toBytes(chunk);
+  })();
+}
+
+function toBytes(data: string | Uint8Array): Uint8Array {
+  return typeof data === "string" ? Buffer.from(data) : data;
+}

@@ -1,0 +1,49 @@
+import { z } from "zod";
+import { MiB, millisecondsSchema, sizeSchema } from "./units.ts";
+
+/** Text that can be handed to a program. The operating system ends every string at a NUL. */
+export const textSchema = z.string().refine((text) => !text.includes("\0"), "expected text with no NUL character");
+
+export const pathSchema = textSchema.min(1);
+
+export const variableNameSchema = z
+  .string()
+  .regex(/^[A-Za-z_]\w*$/, "expected a variable name: letters, digits and _, with no digit first");
+
+export const variablesSchema = z.record(variableNameSchema, textSchema);
+
+/** The options of every backend. A backend extends this schema with its own. */
+export const commonOptionsSchema = z.strictObject({
+  cwd: pathSchema.optional().describe("The folder that the first command runs in. It is created if it is missing."),
+  timeoutMs: millisecondsSchema
+    .default(180_000)
+    .describe("How long a command may run, unless its call says otherwise."),
+  env: variablesSchema.default({}).describe("Variables to set for every command."),
+  envPassthrough: z.array(variableNameSchema).default([]).describe("Names of the host's variables to pass in."),
+  network: z
+    .union([z.boolean(), z.array(z.string().min(1))], "expected true, false or a list of domains")
+    .optional()
+    .describe("Whether commands can reach the network. A backend that isolates starts with none."),
+  cpu: z.number().positive().optional().describe("The most cores that the sandbox may use. It may be a fraction."),
+  memory: sizeSchema
+    .refine((bytes) => bytes >= 6 * MiB, 'expected at least 6 MB; a bare number counts bytes, so write "512MB"')
+    .optional()
+    .describe('The most memory that the sandbox may use: "2GB", or a number of bytes.'),
+  persistent: z.boolean().default(false).describe("Keep the sandbox's files after cleanup, for the same taskId."),
+  taskId: z.string().min(1).max(200).optional().describe("Names a persistent sandbox, so that it can be found again."),
+  driver: z.enum(["auto", "resident", "one-shot"]).default("auto").describe("How commands reach the sandbox."),
+  python: pathSchema.optional().describe("The sandbox's Python, if it is not the first one on its PATH."),
+  shellInitFiles: z.array(pathSchema).default([]).describe("More start-up files to read once, in the sandbox."),
+  autoSourceBashrc: z.boolean().default(true).describe("Read /etc/profile, the user's profile and ~/.bashrc at start."),
+  silenceGraceMs: millisecondsSchema
+    .min(1000)
+    .default(600_000)
+    .describe("How long the sandbox outlives a host that has gone silent without closing the channel."),
+  linkTimeoutMs: millisecondsSchema
+    .min(1000)
+    .default(30_000)
+    .describe("How long a call waits on a silent sandbox before the link counts as broken."),
+});
+
+export type CommonOptions = z.output<typeof commonOptionsSchema>;
+export type CommonOptionsInput = z.input<typeof commonOptionsSchema>;

@@ -1,0 +1,102 @@
+import { z } from "zod";
+import { abortable } from "../abort.ts";
+import type { Sandbox } from "../backend.ts";
+import type { Driver, DriverFiles, ShellOutcome, ShellRequest, Target } from "../driver.ts";
+import type { Owner } from "../lifecycle.ts";
+import { MAX_STATE_BYTES, parseState } from "../shell/parse-state.ts";
+import { callScript, preludeScript } from "../shell/script.ts";
+import { boot } from "./boot.ts";
+import { Connection } from "./connection.ts";
+import { residentFiles } from "./files.ts";
+
+const STDERR_LANE = 2;
+
+const targetSchema = z.object({
+  shell: z.enum(["bash", "sh"]),
+  home: z.string().startsWith("/"),
+  cwd: z.string().startsWith("/"),
+  platform: z.string(),
+  python: z.object({ path: z.string(), version: z.string() }),
+});
+
+const outcomeSchema = z.object({
+  returncode: z.number().int().min(0).max(255),
+  interrupted: z.boolean(),
+  sameFunctions: z.boolean(),
+  spillPath: z.string().nullable(),
+  skippedBytes: z.number().int().nonnegative(),
+  outOfMemory: z.boolean(),
+});
+
+/** Runs everything through one Python process that stays in the sandbox. */
+export class ResidentDriver implements Driver {
+  readonly kind = "resident";
+  readonly target: Target;
+  readonly files: DriverFiles;
+  readonly #connection: Connection;
+  #functions: string | undefined;
+
+  private constructor(connection: Connection, target: Target) {
+    this.#connection = connection;
+    this.target = target;
+    this.files = residentFiles(connection);
+  }
+
+  static async connect(owner: Owner, sandbox: Sandbox, signal: AbortSignal): Promise<ResidentDriver> {
+    const shell = await sandbox.startProcess(["sh"], signal);
+    let connection: Connection | undefined;
+    try {
+      connection = new Connection(await boot(owner, shell, signal), owner.options);
+      const hello = connection.open("resident.hello:hello", {
+        id: owner.id,
+        graceSeconds: owner.options.silenceGraceMs / 1000,
+        disposableFolders: sandbox.disposableFolders ?? [],
+      });
+      const { value } = await abortable(hello.result(targetSchema), signal);
+      return new ResidentDriver(connection, value);
+    } catch (error) {
+      await connection?.close();
+      shell.close();
+      throw error;
+    }
+  }
+
+  get closed(): boolean {
+    return this.#connection.closed;
+  }
+
+  async run(request: ShellRequest): Promise<ShellOutcome> {
+    const { state, budget = null, inherit = false } = request;
+    this.#rememberFunctions(state.functions);
+    const call = this.#connection.open(
+      "resident.execute:execute",
+      { budget, inherit, hasStdin: request.stdin !== undefined, maxStateBytes: MAX_STATE_BYTES },
+      {
+        body: Buffer.from(callScript(request, this.target.shell), "latin1"),
+        input: request.stdin,
+        signal: request.signal,
+        onData: (chunk, lane) => request.onOutput?.(lane === STDERR_LANE ? "stderr" : "stdout", chunk),
+      },
+    );
+    const { value, body } = await call.result(outcomeSchema);
+    const { sameFunctions, ...outcome } = value;
+    const after = parseState(body);
+    return { ...outcome, state: after && sameFunctions ? { ...after, functions: state.functions } : after };
+  }
+
+  async resident(): Promise<Connection> {
+    return this.#connection;
+  }
+
+  close(): Promise<void> {
+    return this.#connection.close();
+  }
+
+  /** Start-up files can define 100 kB of functions, so those travel only when they change. */
+  #rememberFunctions(functions: string): void {
+    if (functions === this.#functions) return;
+    this.#functions = functions;
+    this.#connection.remember("functions", functions);
+    this.#connection.remember("prelude", preludeScript(functions));
+  }
+}

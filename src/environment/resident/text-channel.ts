@@ -1,0 +1,53 @@
+import { pipeline, Transform, Writable } from "node:stream";
+import { KiB } from "../units.ts";
+import type { Channel } from "./connection.ts";
+import { protocolError } from "./frames.ts";
+
+const LINE_BYTES = 48 * KiB;
+const MAX_LINE_LENGTH = 2 * LINE_BYTES;
+
+/**
+ * Carries bytes over a channel that is safe only for lines of text. Each line is `<number> <base64>`. By the numbers,
+ * a line that a transport repeats is skipped, and one that it loses breaks the link rather than the data.
+ */
+export function textChannel(channel: Channel): Channel {
+  const input = encodeLines(channel.input);
+  const output = decodeLines();
+  channel.input.on("error", (error) => input.destroy(error));
+  pipeline(channel.output, output, (error) => output.destroy(error ?? undefined));
+  return { input, output, close: () => channel.close() };
+}
+
+/** One write is in flight at a time, and whatever queues behind it is merged into the next. */
+function encodeLines(destination: Writable): Writable {
+  let sent = 0;
+  return new Writable({
+    writev(writes, done) {
+      const bytes = Buffer.concat(writes.map(({ chunk }) => chunk));
+      let text = "";
+      for (let at = 0; at < bytes.length; at += LINE_BYTES) {
+        text += `${sent++} ${bytes.toString("base64", at, at + LINE_BYTES)}\n`;
+      }
+      destination.write(text, done);
+    },
+  });
+}
+
+function decodeLines(): Transform {
+  let expected = 0;
+  let unfinished = "";
+  return new Transform({
+    transform(chunk: Buffer, _encoding, done) {
+      const lines = (unfinished + chunk.toString("latin1")).split("\n");
+      unfinished = lines.pop() ?? "";
+      if (unfinished.length > MAX_LINE_LENGTH) return done(protocolError("a line without an end"));
+      for (const line of lines) {
+        const [, number, data = ""] = /^(\d+) ([\w+/]+=*)\r?$/.exec(line) ?? [];
+        if (number === undefined || Number(number) < expected) continue;
+        if (Number(number) > expected++) return done(protocolError("lines with a gap in them"));
+        this.push(Buffer.from(data, "base64"));
+      }
+      done();
+    },
+  });
+}

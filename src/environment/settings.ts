@@ -1,0 +1,45 @@
+import type { Backend, Setting } from "./backend.ts";
+import { GuesthouseError } from "./errors.ts";
+import type { CommonOptions } from "./options.ts";
+import { validate } from "./validate.ts";
+
+/** Parses a backend's options. A setting that the backend cannot enforce is refused, never dropped. */
+export function parseOptions<Options extends CommonOptions>(backend: Backend<Options>, input: object): Options {
+  if ("sync" in input && input.sync !== undefined) {
+    throw new GuesthouseError(
+      "invalid_argument",
+      "A backend that is constructed directly has no sync. Use createEnvironment, or attach a FileSyncManager.",
+    );
+  }
+  const { backend: name = backend.name, sync: _, ...rest }: { backend?: unknown; sync?: unknown } = input;
+  if (name !== backend.name) {
+    throw new GuesthouseError(
+      "invalid_argument",
+      `This is the ${backend.name} backend. For ${name}, use createEnvironment.`,
+    );
+  }
+  const options = validate(backend.options, rest, `options for the ${backend.name} backend`) as Options;
+  refuseUnenforced(backend, options);
+  return options;
+}
+
+function refuseUnenforced({ name, enforces, isolates }: Backend, options: CommonOptions): void {
+  const asked: [Setting, boolean][] = [
+    ["network", options.network === undefined ? isolates : options.network !== true],
+    ["cpu", options.cpu !== undefined],
+    ["memory", options.memory !== undefined],
+    ["persistent", options.persistent],
+  ];
+  for (const [setting, isAsked] of asked) {
+    if (!isAsked || enforces.includes(setting)) continue;
+    const why = isolates ? "" : " isolates nothing, so it";
+    const fix = setting === "network" ? "Set network to true" : "Remove that setting";
+    throw new GuesthouseError(
+      "unsupported",
+      `The ${name} backend${why} cannot enforce "${setting}". ${fix}, or choose a backend that can, such as docker.`,
+    );
+  }
+  if (Array.isArray(options.network)) {
+    throw new GuesthouseError("unsupported", "A list of domains cannot be enforced. Set network to true or false.");
+  }
+}

@@ -1,0 +1,47 @@
+import { readAsset } from "../assets.ts";
+import type { ShellRequest, Target } from "../driver.ts";
+import { quote } from "./quote.ts";
+import { type ShellState, toRaw } from "./state.ts";
+
+/** Bash refuses to assign these, but people do export them. */
+const READ_ONLY = new Set(["UID", "EUID", "PPID"]);
+
+/** Saves the state to the file named by `$__gh_state` when the shell ends, unseen even under `set -x`. */
+const SET_TRAP = `trap '{ __gh_print_state >|"$__gh_state"; } 2>/dev/null' EXIT`;
+
+/** A shipped script without its comment lines. */
+export function readScript(name: string): string {
+  return readAsset(`shell/${name}.sh`).replace(/^\s*#.*\n/gm, "");
+}
+
+/** Raw shell text that defines the wrapper and the user's functions. It seldom changes from call to call. */
+export function preludeScript(functions: string): string {
+  const wrapper = readScript("wrapper");
+  if (functions === "") return wrapper;
+  // A function may use patterns that bash parses only with extglob on.
+  return `${wrapper}shopt -s extglob; eval ${quote(functions)} 2>/dev/null; command shopt -u extglob\n`;
+}
+
+/**
+ * Raw shell text that follows the prelude. It restores the state, and leaves the command in `$__gh_command` for the
+ * driver to `eval` on the first line of its own text, so that error messages count lines as `bash -c` does.
+ */
+export function callScript({ command, state, stdin, mergeStderr }: ShellRequest, shell: Target["shell"]): string {
+  return [
+    stdin ? "" : "command exec </dev/null",
+    mergeStderr ? "command exec 2>&1" : "",
+    `{ ${exportStatements(state, shell)} } 2>/dev/null`,
+    `__gh_set_trap=${quote(`command ${SET_TRAP}`)}; command eval "$__gh_set_trap"`,
+    `__gh_enter ${quote(state.cwd)}`,
+    state.variables.has("OLDPWD") ? `OLDPWD=${quote(state.variables.get("OLDPWD") ?? "")}` : "command unset OLDPWD",
+    `__gh_command=${quote(toRaw(command))}`,
+    "command set --\n",
+  ].join("\n");
+}
+
+function exportStatements({ variables }: ShellState, shell: Target["shell"]): string {
+  const words = [...variables].map(([name, value]) =>
+    shell === "bash" && READ_ONLY.has(name) ? name : `${name}=${quote(value)}`,
+  );
+  return words.length === 0 ? ":;" : `command export ${words.join(" ")};`;
+}

@@ -1,0 +1,78 @@
+import { after, onAbort } from "../abort.ts";
+import type { Driver, ShellRequest } from "../driver.ts";
+import { GuesthouseError } from "../errors.ts";
+import type { Owner } from "../lifecycle.ts";
+import { resolvePath } from "../paths.ts";
+import { passedVariables } from "../variables.ts";
+import { quote, quoteAll } from "./quote.ts";
+import { readScript } from "./script.ts";
+import { emptyState, fromRaw, type ShellState, stateForCall, toRaw } from "./state.ts";
+
+const STARTUP_TIMEOUT_MS = 20_000;
+const SYSTEM_FOLDER = /^(\/usr(\/local)?)?\/s?bin$/;
+
+/** The state of the first command: the sandbox's variables, then its start-up files, then the user's options. */
+export async function readInitialState(
+  owner: Owner,
+  driver: Driver,
+  folder: string | undefined,
+  signal: AbortSignal,
+): Promise<ShellState> {
+  const { target } = driver;
+  const cwd = resolvePath(folder ?? ".", target);
+  const { autoSourceBashrc, shellInitFiles } = owner.options;
+  const files = shellInitFiles.map((file) => resolvePath(file, target));
+  const read = (login: boolean, more: string[]) => runStartup(driver, startupCommand(cwd, login, more), signal);
+
+  let state = await read(autoSourceBashrc, files);
+  if (!state && !signal.aborted) {
+    owner.warn(
+      "A shell start-up file hung or replaced the shell, so none was used. Guard its interactive part with " +
+        "`case $- in *i*) ... esac`, or set autoSourceBashrc to false.",
+    );
+    state = await read(false, []);
+  }
+  if (!state) throw new GuesthouseError("start_failed", `The sandbox's ${target.shell} does not run. Check the image.`);
+
+  const variables = new Map([...state.variables].filter(([name]) => name !== "OLDPWD" && !name.startsWith("__gh_")));
+  const note = (name: string) => state.variables.get(`__gh_${name}`);
+  if (note("missing"))
+    owner.warn(`These shellInitFiles cannot be read in the sandbox:${fromRaw(note("missing") ?? "")}`);
+  if (!note("cwd")) {
+    throw new GuesthouseError("start_failed", `The folder ${cwd} cannot be created or entered. Choose another cwd.`);
+  }
+  variables.set("PATH", mergePath(note("path") ?? "", variables.get("PATH") ?? ""));
+  if (!variables.has("HOME")) variables.set("HOME", toRaw(target.home));
+  const initial = { cwd: note("cwd") ?? "/", variables, functions: state.functions };
+  return stateForCall(initial, { env: passedVariables(owner.options) }, target.home);
+}
+
+function startupCommand(cwd: string, login: boolean, files: readonly string[]): string {
+  return [
+    "exec >/dev/null 2>&1",
+    `{ [ -d ${quote(cwd)} ] || mkdir -p ${quote(cwd)}; } && cd ${quote(cwd)} && export __gh_cwd="$PWD"`,
+    `__gh_login=${login} __gh_files=${quote(quoteAll(files))}`,
+    readScript("startup"),
+  ].join("\n");
+}
+
+async function runStartup(driver: Driver, command: string, signal: AbortSignal): Promise<ShellState | null> {
+  const stop = new AbortController();
+  using _timeout = after(STARTUP_TIMEOUT_MS, () => stop.abort());
+  using _cancel = onAbort(signal, () => stop.abort());
+  const request: ShellRequest = { command, state: emptyState(), inherit: true, signal: stop.signal };
+  const { state, interrupted } = await driver.run(request);
+  return interrupted ? null : state;
+}
+
+/**
+ * Debian's /etc/profile overwrites PATH, which would lose an image's virtual environment. So the original PATH is
+ * kept, behind what the start-up files put in front of the system's folders.
+ */
+export function mergePath(original: string, changed: string): string {
+  const before = original.split(":");
+  const now = changed.split(":");
+  const firstSystem = now.findIndex((folder) => SYSTEM_FOLDER.test(folder));
+  const leading = firstSystem === -1 ? now : now.slice(0, firstSystem);
+  return [...new Set([...leading, ...before, ...now])].filter(Boolean).join(":");
+}

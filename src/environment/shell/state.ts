@@ -1,0 +1,79 @@
+import { resolvePath } from "../paths.ts";
+
+/**
+ * What carries over from one command to the next. A shell's values are bytes in no particular encoding, so every
+ * string here is "raw": it holds one byte in each character.
+ */
+export interface ShellState {
+  readonly cwd: string;
+  readonly variables: ReadonlyMap<string, string>;
+  /** The output of `declare -f`. */
+  readonly functions: string;
+}
+
+/** The folder and variables that last for one call. */
+export interface Overrides {
+  cwd?: string;
+  env?: Record<string, string>;
+}
+
+export function toRaw(text: string): string {
+  return Buffer.from(text).toString("latin1");
+}
+
+export function fromRaw(raw: string): string {
+  return Buffer.from(raw, "latin1").toString();
+}
+
+export function cwdOf(state: ShellState): string {
+  return fromRaw(state.cwd);
+}
+
+/** A state with nothing in it, for a command that must not depend on what the user has set. */
+export function emptyState(cwd = "/"): ShellState {
+  return { cwd: toRaw(cwd), variables: new Map(), functions: "" };
+}
+
+export function stateForCall(state: ShellState, { cwd, env }: Overrides, home: string): ShellState {
+  const added = Object.entries(env ?? {}).map(([name, value]) => [name, toRaw(value)] as const);
+  return {
+    cwd: cwd === undefined ? state.cwd : resolvePath(toRaw(cwd), { cwd: state.cwd, home: toRaw(home) }),
+    variables: added.length === 0 ? state.variables : new Map([...state.variables, ...added]),
+    functions: state.functions,
+  };
+}
+
+/** Applies what one call changed to the `current` state, which other calls may have changed meanwhile. */
+export function applyChanges(current: ShellState, before: ShellState, after: ShellState, call: Overrides): ShellState {
+  const passing = new Set([...Object.keys(call.env ?? {}), ...(call.cwd === undefined ? [] : ["OLDPWD"])]);
+  return {
+    cwd: call.cwd !== undefined || after.cwd === before.cwd ? current.cwd : after.cwd,
+    variables: merge(current.variables, before.variables, after.variables, passing),
+    functions: mergeFunctions(current.functions, before.functions, after.functions),
+  };
+}
+
+type Entries = ReadonlyMap<string, string>;
+
+function merge(current: Entries, before: Entries, after: Entries, except = new Set<string>()): Entries {
+  const merged = new Map(current);
+  for (const name of new Set([...before.keys(), ...after.keys()])) {
+    const value = after.get(name);
+    if (except.has(name) || value === before.get(name)) continue;
+    if (value === undefined) merged.delete(name);
+    else merged.set(name, value);
+  }
+  return merged;
+}
+
+function mergeFunctions(current: string, before: string, after: string): string {
+  if (after === before) return current;
+  if (current === before) return after;
+  return [...merge(splitFunctions(current), splitFunctions(before), splitFunctions(after)).values()].join("");
+}
+
+/** Bash starts each definition with `name () `, and indents the ones inside it. */
+function splitFunctions(text: string): Entries {
+  const definitions = text.split(/^(?=(?:function )?[^ \n]+ \(\) \n\{ \n)/m);
+  return new Map(definitions.map((definition) => [definition.slice(0, definition.indexOf("\n")), definition]));
+}

@@ -1,0 +1,11 @@
+export { LocalEnvironment, type LocalOptions } from "../backends/local.ts";
+export { type CreateContext, createEnvironment, type EnvironmentOptions } from "./create.ts";
+export type { Backend, Hooks, Progress, Sandbox, SandboxProcess } from "./environment/backend.ts";
+export { BaseEnvironment } from "./environment/base.ts";
+export type { FileInfo } from "./environment/driver.ts";
+export { type ErrorCode, GuesthouseError } from "./environment/errors.ts";
+export type { ExecuteOptions, ExecuteResult } from "./environment/execute.ts";
+export type { FileCall, Files } from "./environment/files.ts";
+export type { ExecuteCall, Interceptor } from "./environment/interceptor.ts";
+export { type CommonOptions, commonOptionsSchema } from "./environment/options.ts";
+export type { Finding, Verdict } from "./environment/verdict.ts";

@@ -1,0 +1,4 @@
+import { createEnvironment } from "../../src/index.ts";
+import { testConformance } from "../support/conformance.ts";
+
+testConformance((options) => createEnvironment({ backend: "local", autoSourceBashrc: false, ...options }));

@@ -1,0 +1,18 @@
+import { afterAll, describe, test } from "vitest";
+import { ConformanceRunner, conformanceSuite, type Subject } from "../../src/conformance/index.ts";
+
+/** Registers the whole conformance suite for one backend. */
+export function testConformance(subject: Subject) {
+  const runner = new ConformanceRunner(subject);
+  afterAll(() => runner.close());
+  for (const [topic, cases] of Object.entries(conformanceSuite)) {
+    describe(topic, () => {
+      for (const item of cases) {
+        test(item.name, async ({ skip }) => {
+          const outcome = await runner.run(item);
+          if (outcome.status === "skipped") skip(outcome.reason);
+        });
+      }
+    });
+  }
+}
