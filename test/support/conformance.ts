@@ -2,10 +2,10 @@ import { afterAll, describe, test } from "vitest";
 import { ConformanceRunner, conformanceSuite, type Subject } from "../../src/conformance/index.ts";
 
 /** Registers the whole conformance suite for one backend. */
-export function testConformance(subject: Subject) {
+export function testConformance(subject: Subject, suite = conformanceSuite) {
   const runner = new ConformanceRunner(subject);
   afterAll(() => runner.close());
-  for (const [topic, cases] of Object.entries(conformanceSuite)) {
+  for (const [topic, cases] of Object.entries(suite)) {
     describe(topic, () => {
       for (const item of cases) {
         test(item.name, async ({ skip }) => {

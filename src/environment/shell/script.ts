@@ -27,13 +27,14 @@ export function preludeScript(functions: string): string {
  * driver to `eval` on the first line of its own text, so that error messages count lines as `bash -c` does.
  */
 export function callScript({ command, state, stdin, mergeStderr }: ShellRequest, shell: Target["shell"]): string {
+  const previousFolder = state.variables.get("OLDPWD");
   return [
     stdin ? "" : "command exec </dev/null",
     mergeStderr ? "command exec 2>&1" : "",
     `{ ${exportStatements(state, shell)} } 2>/dev/null`,
     `__gh_set_trap=${quote(`command ${SET_TRAP}`)}; command eval "$__gh_set_trap"`,
     `__gh_enter ${quote(state.cwd)}`,
-    state.variables.has("OLDPWD") ? `OLDPWD=${quote(state.variables.get("OLDPWD") ?? "")}` : "command unset OLDPWD",
+    `command unset OLDPWD; command export OLDPWD${previousFolder === undefined ? "" : `=${quote(previousFolder)}`}`,
     `__gh_command=${quote(toRaw(command))}`,
     "command set --\n",
   ].join("\n");
