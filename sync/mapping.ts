@@ -1,0 +1,35 @@
+import { z } from "zod";
+import { pathSchema, textSchema } from "../src/environment/options.ts";
+import { GiB, sizeSchema } from "../src/environment/units.ts";
+
+const patternsSchema = z.array(textSchema.min(1)).default([]);
+
+export const limitsSchema = z.strictObject({
+  bytes: sizeSchema.default(16 * GiB).describe("The most bytes that one pull may bring to the host."),
+  entries: z.int().positive().default(1_000_000).describe("The most files, links and folders on either side."),
+  depth: z.int().positive().default(200).describe("How deeply folders may nest."),
+});
+
+/** One host folder or file, and its copy in the sandbox. */
+export const mappingSchema = z.strictObject({
+  host: pathSchema.describe("A folder or a file on the host."),
+  remote: pathSchema
+    .optional()
+    .describe("Its place in the sandbox: absolute, under ~, or under the work folder. By default, the work folder."),
+  mode: z
+    .enum(["two-way", "push", "pull"])
+    .default("two-way")
+    .describe("Which way changes travel. The sandbox can never change a push mapping."),
+  include: patternsSchema.describe("Patterns, as in .gitignore, that are synced whatever would leave them out."),
+  exclude: patternsSchema.describe("Patterns, as in .gitignore, that are not synced."),
+  gitignore: z.boolean().default(true).describe("Whether .gitignore files apply. .guesthouseignore files always do."),
+  unprotect: patternsSchema.describe("Patterns of protected paths, such as .git, that the sandbox may change."),
+  optional: z.boolean().default(false).describe("Skip the mapping while its host path is missing, rather than fail."),
+  limits: limitsSchema.prefault({}).describe("Past these, a sync is refused."),
+});
+
+export const mappingsSchema = z.array(mappingSchema);
+
+export type Mapping = z.output<typeof mappingSchema>;
+export type MappingInput = z.input<typeof mappingSchema>;
+export type Limits = z.output<typeof limitsSchema>;
