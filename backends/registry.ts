@@ -18,13 +18,35 @@ const loaders = new Map<string, () => Promise<EnvironmentClass>>([
   ["local", async () => (await import("./local.ts")).LocalEnvironment],
 ]);
 
+const registered = new Map<string, EnvironmentClass>();
+
+/** Only a name with a scope or with "guesthouse-" in front is imported, so a slip cannot run some other package. */
+const PACKAGE_NAME = /^(@[\w.-]+\/|guesthouse-)[\w.-]+$/;
+
 export function backendNames(): string[] {
   return [...loaders.keys()];
 }
 
-export async function loadBackend(name: string): Promise<EnvironmentClass> {
+/** Makes a third party's backend available under the name that it declares. */
+export function registerBackend(Environment: EnvironmentClass): void {
+  const { name } = Environment.backend;
+  if (loaders.has(name) && registered.get(name) !== Environment) {
+    throw new GuesthouseError("invalid_argument", `A backend named ${name} exists already. Give yours another name.`);
+  }
+  registered.set(name, Environment);
+  loaders.set(name, async () => Environment);
+}
+
+/** Whether `name` stands for a package, whose code would run on the host, rather than for a known backend. */
+export function isBackendPackage(name: string): boolean {
+  return !loaders.has(name) && PACKAGE_NAME.test(name);
+}
+
+/** Finds a backend by its name, or as the default export of a package that is installed in `folder` or above it. */
+export async function loadBackend(name: string, folder = process.cwd()): Promise<EnvironmentClass> {
   const load = loaders.get(name);
   if (load) return load();
+  if (isBackendPackage(name)) return (await import("./package.ts")).importBackend(name, folder);
   throw new GuesthouseError(
     "unknown_backend",
     `There is no backend named ${JSON.stringify(name)}. Choose one of: ${backendNames().join(", ")}.`,

@@ -1,11 +1,14 @@
 export { LocalEnvironment, type LocalOptions } from "../backends/local.ts";
+export { type BackendOptions, type EnvironmentClass, registerBackend } from "../backends/registry.ts";
 export { type CreateContext, createEnvironment, type EnvironmentOptions } from "./create.ts";
 export type { Backend, Hooks, Progress, Sandbox, SandboxProcess } from "./environment/backend.ts";
 export { BaseEnvironment } from "./environment/base.ts";
+export { startChildProcess } from "./environment/child-process.ts";
 export type { FileInfo } from "./environment/driver.ts";
 export { type ErrorCode, GuesthouseError } from "./environment/errors.ts";
 export type { ExecuteOptions, ExecuteResult } from "./environment/execute.ts";
 export type { FileCall, Files } from "./environment/files.ts";
 export type { ExecuteCall, Interceptor } from "./environment/interceptor.ts";
 export { type CommonOptions, commonOptionsSchema } from "./environment/options.ts";
+export { inheritedVariables } from "./environment/variables.ts";
 export type { Finding, Verdict } from "./environment/verdict.ts";

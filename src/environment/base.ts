@@ -9,6 +9,20 @@ import type { CommonOptions } from "./options.ts";
 import { parseOptions } from "./settings.ts";
 import { unavailableError } from "./verdict.ts";
 
+export interface StartOptions {
+  /** Gives up the start, and cleans the environment up. */
+  signal?: AbortSignal;
+  /** Where the first command runs if the options have no `cwd`. */
+  defaultCwd?: string;
+  inPlaceFolders?: readonly InPlaceFolder[];
+}
+
+/** A folder of the host that commands use where it lies, on a backend whose `workFolder` is null. */
+export interface InPlaceFolder {
+  path: string;
+  writable: boolean;
+}
+
 /**
  * A place where commands run. A backend extends this class with `open`, which gives a sandbox that can start one
  * process. Everything else is the same for every backend, and is written here and in the drivers.
@@ -18,6 +32,7 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
   readonly id: string = randomBytes(8).toString("hex");
   readonly backend: Backend<Options>;
   readonly files: Files;
+  protected readonly inPlaceFolders: InPlaceFolder[] = [];
   readonly #options: Options;
   readonly #hooks: Hooks;
   readonly #lifecycle: Lifecycle;
@@ -43,13 +58,12 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
     return this.#options;
   }
 
-  /**
-   * Starts the sandbox now, where otherwise the first call would. `defaultCwd` is for when the options have no `cwd`.
-   * If `signal` aborts, the environment is cleaned up.
-   */
-  async start({ signal, defaultCwd }: { signal?: AbortSignal; defaultCwd?: string } = {}): Promise<void> {
+  /** Starts the sandbox now, where otherwise the first call would. */
+  async start({ signal, defaultCwd, inPlaceFolders = [] }: StartOptions = {}): Promise<void> {
+    this.#lifecycle.defaultCwd ??= defaultCwd;
+    this.inPlaceFolders.push(...inPlaceFolders);
     try {
-      await abortable(this.#lifecycle.session(defaultCwd), signal);
+      await abortable(this.session(), signal);
     } catch (error) {
       if (signal?.aborted) await this.cleanup();
       throw error;
@@ -63,7 +77,8 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
   async execute(command: string, options: ExecuteOptions = {}): Promise<AnyResult> {
     const wrappers = this.#interceptors.map((interceptor) => interceptor.execute?.bind(interceptor));
     const run = (call: ExecuteCall) => execute(this.#lifecycle, call, this.#options);
-    return chain(wrappers, run)(checkCall(command, options));
+    using _ = this.hold();
+    return await chain(wrappers, run)(checkCall(command, options));
   }
 
   /** Wraps every later call, inside the interceptors that were attached before. */
@@ -74,6 +89,11 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
   /** The live sandbox, its driver and its shell state, beneath all interceptors. It starts or reconnects as needed. */
   session(): Promise<Session> {
     return this.#lifecycle.session();
+  }
+
+  /** Keeps the idle limit from ending the sandbox until the result is disposed of, for work done on the session. */
+  hold(): Disposable {
+    return this.#lifecycle.hold();
   }
 
   /** Ends every process and releases the sandbox. It is safe to call twice, and while starting. */
@@ -103,12 +123,13 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
     return this.open(signal);
   }
 
-  #interceptFiles<Result>(
+  async #interceptFiles<Result>(
     call: FileCall,
     perform: (call: FileCall, session: Session) => Promise<Result>,
   ): Promise<Result> {
     const wrappers = this.#interceptors.map((interceptor) => interceptor.files?.bind(interceptor));
-    return chain<FileCall, Result>(wrappers, async (checked) => perform(checked, await this.session()))(call);
+    using _ = this.hold();
+    return await chain<FileCall, Result>(wrappers, async (checked) => perform(checked, await this.session()))(call);
   }
 
   async #close(): Promise<void> {

@@ -2,9 +2,13 @@ import type { Backend, Sandbox } from "./backend.ts";
 import { connectDriver } from "./connect.ts";
 import type { Driver } from "./driver.ts";
 import { GuesthouseError, hasCode, messageOf, toGuesthouseError } from "./errors.ts";
+import { IdleTimer } from "./idle.ts";
+import { LastFolder } from "./last-folder.ts";
 import type { CommonOptions } from "./options.ts";
 import { readInitialState } from "./shell/startup.ts";
 import type { ShellState } from "./shell/state.ts";
+
+const TIDY_TIMEOUT_MS = 5000;
 
 /** What the lifecycle and the drivers know of the environment that they serve. */
 export interface Owner {
@@ -14,25 +18,32 @@ export interface Owner {
   warn(message: string): void;
 }
 
-/** A live sandbox. The host holds the shell state, so that it outlasts a broken link. */
+/** A live sandbox. The host holds the shell state, so that it outlasts a broken link and an idle spell. */
 export interface Session {
-  readonly sandbox: Sandbox;
+  sandbox: Sandbox;
   driver: Driver;
   state: ShellState;
 }
 
-/** Starts a sandbox once, reconnects to it when the link has broken, and ends it. */
+/** Starts a sandbox, reconnects to it when the link has broken, rests it when it is idle, and ends it. */
 export class Lifecycle {
+  /** Where the first command runs if the options do not say. */
+  defaultCwd: string | undefined;
   readonly #owner: Owner;
   readonly #open: (signal: AbortSignal) => Promise<Sandbox>;
   readonly #closing = new AbortController();
+  readonly #idle: IdleTimer;
   #session: Session | undefined;
   #connecting: Promise<Session> | undefined;
+  /** Set from the moment that an idle sandbox starts to end, until it is opened again. */
+  #resting: Promise<void> | undefined;
+  #lastFolder: LastFolder | undefined;
   #keepAlive: NodeJS.Timeout | undefined;
 
   constructor(owner: Owner, open: (signal: AbortSignal) => Promise<Sandbox>) {
     this.#owner = owner;
     this.#open = open;
+    this.#idle = new IdleTimer(owner.options.idleTimeoutMs, () => this.#rest());
   }
 
   /** The session as it last was, without starting or reconnecting. */
@@ -40,31 +51,33 @@ export class Lifecycle {
     return this.#session;
   }
 
-  async session(defaultCwd?: string): Promise<Session> {
+  hold(): Disposable {
+    return this.#idle.hold();
+  }
+
+  async session(): Promise<Session> {
     this.#refuseIfClosed();
-    if (this.#session && !this.#session.driver.closed) return this.#session;
-    this.#connecting ??= this.#connect(defaultCwd).finally(() => {
+    using _ = this.hold();
+    if (this.#session && !this.#resting && !this.#session.driver.closed) return this.#session;
+    this.#connecting ??= this.#connect().finally(() => {
       this.#connecting = undefined;
     });
-    return this.#connecting;
+    return await this.#connecting;
   }
 
   async close(): Promise<void> {
     this.#closing.abort();
     // A start that fails has released its sandbox, and has told its own caller why.
     await Promise.allSettled([this.#connecting]);
-    if (!this.#session) return;
-    try {
-      await this.#closeDriver(this.#session);
-    } finally {
-      await this.#release(this.#session.sandbox);
-    }
+    this.#idle.stop();
+    await (this.#resting ?? this.#end());
   }
 
-  async #connect(defaultCwd: string | undefined): Promise<Session> {
+  async #connect(): Promise<Session> {
     try {
-      if (this.#session) this.#session.driver = await this.#connectDriver(this.#session.sandbox);
-      else this.#session = await this.#start(defaultCwd);
+      if (!this.#session) this.#session = await this.#start();
+      else if (this.#resting) await this.#wake(this.#session);
+      else this.#session.driver = await this.#connectDriver(this.#session.sandbox);
     } catch (error) {
       this.#refuseIfClosed(error);
       throw toGuesthouseError(error, "start_failed", `The ${this.#owner.backend.name} backend could not start`);
@@ -73,15 +86,23 @@ export class Lifecycle {
     return this.#session;
   }
 
-  async #start(defaultCwd: string | undefined): Promise<Session> {
-    const { signal } = this.#closing;
-    const sandbox = await this.#open(signal);
+  async #start(): Promise<Session> {
+    const session = await this.#openWith((driver, sandbox) => {
+      const cwd = this.#owner.options.cwd ?? this.defaultCwd ?? sandbox.cwd;
+      return readInitialState(this.#owner, driver, cwd, this.#closing.signal);
+    });
+    if (this.#owner.options.persistent) this.#lastFolder = new LastFolder(this.#owner, session);
+    await this.#lastFolder?.restore();
+    return session;
+  }
+
+  async #openWith(readState: (driver: Driver, sandbox: Sandbox) => Promise<ShellState>): Promise<Session> {
+    const sandbox = await this.#open(this.#closing.signal);
     let driver: Driver | undefined;
     try {
       this.#startKeepAlive(sandbox);
       driver = await this.#connectDriver(sandbox);
-      const cwd = this.#owner.options.cwd ?? defaultCwd ?? sandbox.cwd;
-      return { sandbox, driver, state: await readInitialState(this.#owner, driver, cwd, signal) };
+      return { sandbox, driver, state: await readState(driver, sandbox) };
     } catch (error) {
       await driver?.close();
       await this.#release(sandbox).catch((failure: unknown) => this.#owner.warn(messageOf(failure)));
@@ -99,13 +120,42 @@ export class Lifecycle {
     this.#keepAlive = setInterval(() => keepAlive.renew().catch(warn), keepAlive.everyMs).unref();
   }
 
+  #rest(): void {
+    if (!this.#session || this.#closing.signal.aborted) return;
+    this.#resting ??= this.#end().catch((error: unknown) => this.#owner.warn(messageOf(error)));
+  }
+
+  async #wake(session: Session): Promise<void> {
+    await this.#resting;
+    const { backend, options } = this.#owner;
+    if (backend.isolates && !options.persistent) {
+      throw new GuesthouseError(
+        "sandbox_lost",
+        `The sandbox was removed after ${options.idleTimeoutMs} ms of idleness. Create a new environment, and ` +
+          "raise idleTimeoutMs or set persistent to keep its files.",
+      );
+    }
+    Object.assign(session, await this.#openWith(async () => session.state));
+    this.#resting = undefined;
+  }
+
+  async #end(): Promise<void> {
+    if (!this.#session) return;
+    try {
+      await this.#closeDriver(this.#session);
+      await this.#lastFolder?.save();
+    } finally {
+      await this.#release(this.#session.sandbox);
+    }
+  }
+
   /** On a lasting machine, a driver that died may have left files that only a new one can remove. */
   async #closeDriver({ sandbox, driver }: Session): Promise<void> {
     const broken = driver.closed;
     await driver.close();
     if (!broken || this.#owner.backend.isolates) return;
     try {
-      const successor = await connectDriver(this.#owner, sandbox, AbortSignal.timeout(5000));
+      const successor = await connectDriver(this.#owner, sandbox, AbortSignal.timeout(TIDY_TIMEOUT_MS));
       await successor.close();
     } catch (error) {
       if (!hasCode(error, "sandbox_lost")) this.#owner.warn(`Could not reconnect to tidy up: ${messageOf(error)}`);

@@ -35,6 +35,9 @@ export const commonOptionsSchema = z.strictObject({
   python: pathSchema.optional().describe("The sandbox's Python, if it is not the first one on its PATH."),
   shellInitFiles: z.array(pathSchema).default([]).describe("More start-up files to read once, in the sandbox."),
   autoSourceBashrc: z.boolean().default(true).describe("Read /etc/profile, the user's profile and ~/.bashrc at start."),
+  idleTimeoutMs: millisecondsSchema
+    .optional()
+    .describe("End the sandbox after this long with no call. A persistent one starts again with the next."),
   silenceGraceMs: millisecondsSchema
     .min(1000)
     .default(600_000)

@@ -1,0 +1,36 @@
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { resolve } from "import-meta-resolve";
+import { GuesthouseError, toGuesthouseError } from "../src/environment/errors.ts";
+import type { EnvironmentClass } from "./registry.ts";
+
+const imported = new Map<string, EnvironmentClass>();
+
+/**
+ * Imports a backend from the user's project, which need not be where Guesthouse itself is installed. A name that has
+ * been found once, such as beside a config file, keeps its meaning.
+ */
+export async function importBackend(name: string, folder: string): Promise<EnvironmentClass> {
+  const Environment = imported.get(name) ?? (await importDefault(name, folder));
+  if (!isEnvironmentClass(Environment)) {
+    throw new GuesthouseError(
+      "unknown_backend",
+      `${name} is no backend. Its default export must be a class that extends BaseEnvironment and has a static backend.`,
+    );
+  }
+  imported.set(name, Environment);
+  return Environment;
+}
+
+async function importDefault(name: string, folder: string): Promise<unknown> {
+  try {
+    const module: { default?: unknown } = await import(resolve(name, pathToFileURL(join(folder, "/")).href));
+    return module.default;
+  } catch (error) {
+    throw toGuesthouseError(error, "unknown_backend", `Could not import the backend ${name}. Try: npm install ${name}`);
+  }
+}
+
+function isEnvironmentClass(value: unknown): value is EnvironmentClass {
+  return typeof value === "function" && "backend" in value && typeof Object(value.backend).probe === "function";
+}
