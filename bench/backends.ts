@@ -1,0 +1,18 @@
+import type { EnvironmentOptions } from "../src/index.ts";
+import { lab, type Server } from "../test/support/servers.ts";
+
+export interface BenchBackend {
+  name: string;
+  needs: Server[];
+  options: EnvironmentOptions;
+}
+
+export const local: BenchBackend = { name: "local", needs: [], options: { backend: "local" } };
+
+export const docker: BenchBackend = {
+  name: "Docker",
+  needs: ["docker"],
+  options: { backend: "docker", image: lab.pythonImage },
+};
+
+export const ssh: BenchBackend = { name: "SSH", needs: ["ssh"], options: { backend: "ssh", ...lab.ssh } };

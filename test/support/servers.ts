@@ -1,0 +1,35 @@
+const { env } = process;
+
+/** The servers that the lab has started, and what it has installed. Tests and benchmarks reach nothing else. */
+export const lab = {
+  dockerHost: env.DOCKER_HOST ?? "",
+  pythonImage: env.LAB_PYTHON_IMAGE ?? "",
+  busyboxImage: env.LAB_BUSYBOX_IMAGE ?? "",
+  sshdBaseImage: env.LAB_SSHD_BASE_IMAGE ?? "",
+  apptainerImage: env.LAB_APPTAINER_IMAGE ?? "",
+  /** The path of the oldest Python that a sandbox may have. */
+  python38: env.LAB_PYTHON38 ?? "",
+  ssh: {
+    host: "127.0.0.1",
+    port: Number(env.LAB_SSH_PORT),
+    user: env.LAB_SSH_USER ?? "",
+    key: env.LAB_SSH_KEY ?? "",
+    knownHosts: env.LAB_KNOWN_HOSTS ?? "",
+  },
+};
+
+const present = {
+  docker: lab.dockerHost && lab.pythonImage,
+  ssh: lab.ssh.key,
+  sshdImage: lab.dockerHost && lab.sshdBaseImage,
+  apptainer: lab.apptainerImage,
+  python38: lab.python38,
+};
+
+export type Server = keyof typeof present;
+
+/** Why something that needs these servers cannot run here, or undefined if it can. */
+export function whyAbsent(...servers: Server[]): string | undefined {
+  const absent = servers.filter((server) => !present[server]);
+  return absent.length === 0 ? undefined : `needs the lab's ${absent.join(" and ")}`;
+}
