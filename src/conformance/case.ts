@@ -11,7 +11,11 @@ export const features = {
   python: ({ driver }) => driver.target.python !== null,
   resident: ({ driver }) => driver.kind === "resident",
   linux: ({ driver }) => driver.target.platform === "linux",
-  isolation: (_, { backend }) => backend.isolates,
+  liveOutput: (_, { backend }) => backend.channel !== "none",
+  privateVariables: ({ driver }, { backend }) => driver.kind === "resident" || backend.stdin === "piped",
+  offline: (_, { backend, options }) => backend.isolates && !options.network,
+  /** Two environments see the same files and processes. */
+  sharedMachine: (_, { backend }) => ["local", "ssh"].includes(backend.name),
 } satisfies Record<string, (session: Session, env: BaseEnvironment) => boolean>;
 
 export interface Case {
