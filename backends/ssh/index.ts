@@ -1,0 +1,64 @@
+import { createHash } from "node:crypto";
+import type { Backend, Hooks, Sandbox } from "../../src/environment/backend.ts";
+import { BaseEnvironment } from "../../src/environment/base.ts";
+import { quoteAll } from "../../src/environment/shell/quote.ts";
+import type { Finding } from "../../src/environment/verdict.ts";
+import { type ParsedSshOptions, type SshOptions, sshOptionsSchema } from "./options.ts";
+import { type Hop, resolveRoute } from "./route.ts";
+
+export type { SshOptions };
+
+/** Runs commands on another machine, as an account there. It isolates nothing. */
+export class SshEnvironment extends BaseEnvironment<ParsedSshOptions> {
+  static readonly backend: Backend<ParsedSshOptions> = {
+    name: "ssh",
+    options: sshOptionsSchema,
+    channel: "bytes",
+    stdin: "piped",
+    isolates: false,
+    enforces: ["persistent"],
+    probe,
+  };
+
+  readonly workFolder: string;
+
+  constructor(options: SshOptions, hooks?: Hooks) {
+    super(SshEnvironment.backend, options, hooks);
+    const { persistent, taskId = "default" } = this.options;
+    this.workFolder = `~/.guesthouse-${persistent ? taskFolder(taskId) : this.id}`;
+  }
+
+  protected async open(): Promise<Sandbox> {
+    const { host = "", persistent, linkTimeoutMs } = this.options;
+    const hop = await resolveRoute(host, this.options);
+    // This is what loads ssh2, so a program that never uses SSH does not pay for it.
+    const { ConnectionPool } = await import("./pool.ts");
+    const pool = new ConnectionPool(hop, linkTimeoutMs);
+    return {
+      id: sandboxId(hop),
+      disposableFolders: persistent ? [] : [this.workFolder],
+      // The account's own shell reads this, and it means the same to bash, zsh, fish and tcsh.
+      startProcess: (argv, signal) => pool.start(`exec ${quoteAll(argv)}`, signal),
+      destroy: async () => pool.close(),
+    };
+  }
+}
+
+/** It leaves the server alone: a login is slow, and servers ban clients that connect without logging in. */
+async function probe({ host }: ParsedSshOptions): Promise<Finding> {
+  const probe = { subject: "ssh_host", scope: "configuration" } as const;
+  if (host) return { probe };
+  const message = "It has no host. Set host (ssh_host in guesthouse.yaml) to a name, an address or an alias.";
+  return { probe, problem: { reason: "not_configured", remediation: ["configure_backend"], message } };
+}
+
+/** The hash tells apart ids that differ only in what a file name cannot hold. */
+function taskFolder(taskId: string): string {
+  const hash = createHash("sha256").update(taskId).digest("hex").slice(0, 12);
+  return `task-${taskId.replace(/[^\w-]+/g, "-").slice(0, 40)}-${hash}`;
+}
+
+/** One private address may name different machines behind different jump hosts. */
+function sandboxId({ label, jump }: Hop): string {
+  return jump ? `${label} via ${sandboxId(jump)}` : label;
+}

@@ -1,0 +1,83 @@
+import { promisify } from "node:util";
+import ssh2, { type AnyAuthMethod, type ParsedKey } from "ssh2";
+import { messageOf } from "../../src/environment/errors.ts";
+import type { Hop } from "./route.ts";
+import { expandHome, readIfPresent } from "./user-files.ts";
+
+const DEFAULT_KEYS = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"];
+
+/** Hears what was tried or passed over, for the message if the login fails. */
+type Note = (what: string) => void;
+
+/** The keys that one environment logs in with. Unlocking a key is slow by design, so each is unlocked once. */
+export class Keyring {
+  readonly #parsed = new Map<string, ParsedKey | Error>();
+
+  /** The ways to log in, best first, since a server hangs up after a few wrong keys. */
+  async *attempts({ user: username, credentials }: Hop, note: Note): AsyncGenerator<AnyAuthMethod, undefined> {
+    const { keyFiles, identitiesOnly, agent = "", passphrase, password } = credentials;
+    // Some servers, such as Tailscale's, know who is calling and ask for nothing.
+    yield { type: "none", username };
+
+    const held = new Set(agent ? await listAgentKeys(agent, note) : []);
+    const fromAgent = (key: ParsedKey): AnyAuthMethod => {
+      held.delete(key);
+      return { type: "agent", username, agent: agentWithOnly(agent, key) };
+    };
+    for (const path of keyFiles.length > 0 ? keyFiles : DEFAULT_KEYS.map(expandHome)) {
+      const text = await readIfPresent(path).catch((error: unknown) => note(messageOf(error)));
+      const inAgent = await findHeld(held, path, text ?? "");
+      if (inAgent) {
+        note(`${path} (in the agent) was refused`);
+        yield fromAgent(inAgent);
+      } else if (text !== undefined) {
+        const key = this.#unlock(text, passphrase);
+        note(`${path} ${key instanceof Error ? explain(key, passphrase) : "was refused"}`);
+        if (!(key instanceof Error)) yield { type: "publickey", username, key };
+      } else if (keyFiles.length > 0) note(`${path} was not found`);
+    }
+    for (const key of identitiesOnly ? [] : held) {
+      note(`the agent's key ${key.comment || key.type} was refused`);
+      yield fromAgent(key);
+    }
+    if (password === undefined) return;
+    note("the password was refused");
+    yield { type: "password", username, password };
+  }
+
+  #unlock(text: string, passphrase: string | undefined): ParsedKey | Error {
+    const key = this.#parsed.get(text) ?? ssh2.utils.parseKey(text.trim(), passphrase);
+    this.#parsed.set(text, key);
+    return key instanceof Error || key.isPrivateKey() ? key : new Error("it is a public key");
+  }
+}
+
+function explain({ message }: Error, passphrase: string | undefined): string {
+  if (!/passphrase/i.test(message)) return `is not a private key that can be used (${message})`;
+  return passphrase ? "is not unlocked by the passphrase" : "is encrypted: add it with ssh-add, or set passphrase";
+}
+
+async function listAgentKeys(socket: string, note: Note): Promise<ParsedKey[]> {
+  const agent = new ssh2.OpenSSHAgent(socket);
+  try {
+    return ((await promisify(agent.getIdentities).call(agent)) ?? []) as ParsedKey[];
+  } catch (error) {
+    note(`the agent at ${socket} did not answer (${messageOf(error)})`);
+    return [];
+  }
+}
+
+/** A key file, whether public or in OpenSSH's format, holds its public half in the clear. Others have a `.pub`. */
+async function findHeld(held: Set<ParsedKey>, path: string, text: string): Promise<ParsedKey | undefined> {
+  if (held.size === 0) return undefined;
+  const source = /OPENSSH PRIVATE|^\S+ AAAA/.test(text) ? text : ((await readIfPresent(`${path}.pub`)) ?? "");
+  const bytes = Buffer.from(/-----\s+([^-]+)|^\S+ (\S+)/.exec(source)?.findLast(Boolean) ?? "", "base64");
+  return [...held].find((key) => bytes.includes(key.getPublicSSH()));
+}
+
+/** ssh2 offers every key that an agent lists, in the agent's order. */
+function agentWithOnly(socket: string, key: ParsedKey): ssh2.OpenSSHAgent {
+  const agent = new ssh2.OpenSSHAgent(socket);
+  agent.getIdentities = (callback) => callback(undefined, [key]);
+  return agent;
+}

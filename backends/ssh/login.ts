@@ -1,0 +1,138 @@
+import ssh2, { type AnyAuthMethod, type Client, type ConnectConfig } from "ssh2";
+import { abortable, after, deferred } from "../../src/environment/abort.ts";
+import { GuesthouseError, messageOf } from "../../src/environment/errors.ts";
+import { unavailableError } from "../../src/environment/verdict.ts";
+import type { Keyring } from "./keyring.ts";
+import { checkHostKey, hostKeyAlgorithms, readKnownKeys } from "./known-hosts.ts";
+import type { Hop } from "./route.ts";
+import { openTransport, type Transport } from "./transport.ts";
+
+/** How many unanswered keepalives make up the link's timeout. */
+const KEEPALIVES = 4;
+/** What sshd says as it hangs up after a few wrong keys. */
+const TOO_MANY_FAILURES = /too many authentication failures/i;
+
+export interface LoginContext {
+  keyring: Keyring;
+  linkTimeoutMs: number;
+  signal: AbortSignal;
+}
+
+/** One connection that is logged in, together with those to the jump hosts that it runs through. */
+export class Login {
+  readonly client: Client = new ssh2.Client();
+  readonly #hop: Hop;
+  readonly #jump: Login | undefined;
+  readonly #ready = deferred();
+  readonly #tried: string[] = [];
+  #transport: Transport | undefined;
+  #closed = false;
+
+  private constructor(hop: Hop, jump: Login | undefined) {
+    this.#hop = hop;
+    this.#jump = jump;
+    this.client.on("ready", this.#ready.resolve);
+    this.client.on("error", (error) => {
+      // ssh2 goes on to the next key when the agent will not sign.
+      if (error.level === "agent") this.#tried.push(`the agent did not sign (${error.message})`);
+      else this.#fail(error);
+    });
+    for (const event of ["end", "close"] as const) {
+      this.client.on(event as "end", () => this.#fail(new Error("the connection was closed")));
+    }
+  }
+
+  static async open(hop: Hop, context: LoginContext): Promise<Login> {
+    const login = new Login(hop, hop.jump && (await Login.open(hop.jump, context)));
+    using _ = after(hop.connectTimeoutMs, () =>
+      login.#fail(new Error(`no answer in ${hop.connectTimeoutMs / 1000} s`)),
+    );
+    try {
+      await abortable(Promise.all([login.#connect(context), login.#ready.promise]), context.signal);
+      return login;
+    } catch (error) {
+      login.close();
+      throw login.#explain(error);
+    }
+  }
+
+  get closed(): boolean {
+    return this.#closed;
+  }
+
+  close(): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.client.end();
+    this.#transport?.stream.destroy();
+    this.#jump?.close();
+  }
+
+  async #connect({ keyring, linkTimeoutMs }: LoginContext): Promise<void> {
+    const { user, trust } = this.#hop;
+    const known = await readKnownKeys(trust);
+    this.#transport = await openTransport(this.#hop, this.#jump?.client);
+    this.client.connect({
+      sock: this.#transport.stream,
+      username: user,
+      readyTimeout: 0,
+      keepaliveInterval: linkTimeoutMs / KEEPALIVES,
+      keepaliveCountMax: KEEPALIVES,
+      algorithms: { serverHostKey: hostKeyAlgorithms(known) },
+      hostVerifier: this.#verifier((key) => checkHostKey(trust, known, key)),
+      authHandler: this.#authenticator(keyring.attempts(this.#hop, (what) => this.#tried.push(what))),
+    });
+    if (this.#closed) this.#transport.stream.destroy();
+  }
+
+  /** The server shows its key again each time that a long connection renews its session keys. */
+  #verifier(check: (key: Buffer) => Promise<void>): ssh2.HostVerifier {
+    let accepted: Buffer | undefined;
+    return (key, verify) => {
+      if (accepted) return verify(accepted.equals(key));
+      check(key)
+        .then(() => {
+          accepted = Buffer.from(key);
+          verify(true);
+        })
+        .catch((error: unknown) => this.#fail(error));
+    };
+  }
+
+  #authenticator(attempts: AsyncIterator<AnyAuthMethod, undefined>): ConnectConfig["authHandler"] {
+    return (_methodsLeft, _partialSuccess, next) => {
+      attempts
+        .next()
+        .then(({ value }) => (value ? next(value) : this.#fail(this.#refusal())))
+        .catch((error: unknown) => this.#fail(error));
+    };
+  }
+
+  #fail(error: unknown): void {
+    this.#ready.reject(error);
+    this.close();
+  }
+
+  #refusal(fix = "Set key to one that the account accepts, or add that key with ssh-add."): GuesthouseError {
+    const tried = this.#tried.join("; ") || "there is no key in ~/.ssh or in an agent";
+    return new GuesthouseError("authentication_failed", `Could not log in as ${this.#hop.label}: ${tried}. ${fix}`);
+  }
+
+  #explain(cause: unknown): GuesthouseError {
+    if (cause instanceof GuesthouseError) return cause;
+    if (TOO_MANY_FAILURES.test(messageOf(cause))) {
+      return this.#refusal("The server allows no more tries. Set key to the right one, which is then tried first.");
+    }
+    const { label, jump, proxyCommand } = this.#hop;
+    const way = jump ? ` through ${jump.label}` : proxyCommand ? " through its ProxyCommand" : "";
+    // When every address of a name fails, Node's error has no message of its own.
+    const reason = (cause instanceof AggregateError ? cause.errors : [cause]).map(messageOf).join(", ");
+    const complaint = this.#transport?.complaint?.();
+    const advice = complaint ? `It printed: ${complaint}` : "Check the host, the port, and that sshd runs there.";
+    const message = `Could not reach ${label}${way}: ${reason}. ${advice}`;
+    return unavailableError("ssh", {
+      probe: { subject: "ssh_server", scope: "remote" },
+      problem: { reason: "unreachable", remediation: ["check_connection"], message, cause },
+    });
+  }
+}

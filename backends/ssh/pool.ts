@@ -1,0 +1,107 @@
+import { promisify } from "node:util";
+import type { ClientChannel } from "ssh2";
+import { abortable } from "../../src/environment/abort.ts";
+import type { SandboxProcess } from "../../src/environment/backend.ts";
+import { GuesthouseError, toGuesthouseError } from "../../src/environment/errors.ts";
+import { channelProcess } from "./channel.ts";
+import { Keyring } from "./keyring.ts";
+import { Login } from "./login.ts";
+import type { Hop } from "./route.ts";
+
+/** sshd's default for `MaxSessions`. A server that allows fewer shows it by refusing one. */
+const USUAL_SESSIONS = 10;
+const MAX_CONNECTIONS = 100;
+const SPARE_CONNECTION_MS = 30_000;
+
+interface Member {
+  login: Login;
+  sessions: number;
+  capacity: number;
+  /** Whether it has ever run a process, so that a failure now is no reason to give up. */
+  proven: boolean;
+  idle?: NodeJS.Timeout;
+}
+
+/** The connections to one machine: one, and more only while its sessions are all taken. */
+export class ConnectionPool {
+  readonly #hop: Hop;
+  readonly #linkTimeoutMs: number;
+  readonly #keyring = new Keyring();
+  readonly #closing = new AbortController();
+  #members: Member[] = [];
+  #growing: Promise<void> | undefined;
+
+  constructor(hop: Hop, linkTimeoutMs: number) {
+    this.#hop = hop;
+    this.#linkTimeoutMs = linkTimeoutMs;
+  }
+
+  /** A start that meets a dead or full connection is made again. That is safe for a shell that has had no input. */
+  async start(command: string, signal: AbortSignal): Promise<SandboxProcess> {
+    for (;;) {
+      const starting = this.#startOn(await this.#reserve(signal), command);
+      const started = await abortable(starting, signal).catch((error: unknown) => {
+        Promise.allSettled([starting.then((late) => late?.close())]);
+        throw error;
+      });
+      if (started) return started;
+    }
+  }
+
+  close(): void {
+    this.#closing.abort();
+    for (const { login } of this.#members) login.close();
+  }
+
+  async #reserve(signal: AbortSignal): Promise<Member> {
+    for (;;) {
+      this.#members = this.#members.filter(({ login }) => !login.closed);
+      const member = this.#members.find(({ sessions, capacity }) => sessions < capacity);
+      if (member) {
+        member.sessions++;
+        clearTimeout(member.idle);
+        return member;
+      }
+      // One login at a time, since sshd drops connections when too many have yet to log in.
+      this.#growing ??= this.#grow().finally(() => {
+        this.#growing = undefined;
+      });
+      await abortable(this.#growing, signal);
+    }
+  }
+
+  async #grow(): Promise<void> {
+    const { signal } = this.#closing;
+    if (signal.aborted) throw new GuesthouseError("closed", `The connection to ${this.#hop.label} has been closed.`);
+    if (this.#members.length >= MAX_CONNECTIONS) {
+      const message = `All ${MAX_CONNECTIONS} connections to ${this.#hop.label} are busy. Run fewer commands at once.`;
+      throw new GuesthouseError("limit_exceeded", message, { retryable: true });
+    }
+    const login = await Login.open(this.#hop, { keyring: this.#keyring, linkTimeoutMs: this.#linkTimeoutMs, signal });
+    this.#members.push({ login, sessions: 0, capacity: USUAL_SESSIONS, proven: false });
+    if (signal.aborted) login.close();
+  }
+
+  /** Undefined means that another connection may do better. */
+  async #startOn(member: Member, command: string): Promise<SandboxProcess | undefined> {
+    const { client } = member.login;
+    try {
+      const channel = await promisify<string, ClientChannel>(client.exec).call(client, command);
+      member.proven = true;
+      channel.once("close", () => this.#release(member));
+      return channelProcess(channel);
+    } catch (error) {
+      this.#release(member);
+      member.capacity = Math.min(member.capacity, member.sessions);
+      if (member.sessions === 0) member.login.close();
+      if (member.proven || member.sessions > 0) return undefined;
+      const context = `${this.#hop.label} let us log in, but started no shell. Check that the account may run commands`;
+      throw toGuesthouseError(error, "start_failed", context);
+    }
+  }
+
+  #release(member: Member): void {
+    if (--member.sessions > 0 || member === this.#members[0]) return;
+    member.idle = setTimeout(() => member.login.close(), SPARE_CONNECTION_MS).unref();
+  }
+}

@@ -1,0 +1,33 @@
+import { connect } from "node:net";
+import { Duplex } from "node:stream";
+import { promisify } from "node:util";
+import type { Client } from "ssh2";
+import { startChildProcess } from "../../src/environment/child-process.ts";
+import { KiB } from "../../src/environment/units.ts";
+import type { Hop } from "./route.ts";
+
+/** The stream of bytes that one SSH connection runs over. */
+export interface Transport {
+  stream: Duplex;
+  /** What a proxy has printed, which is often the only clue to a failure. */
+  complaint?(): string;
+}
+
+export async function openTransport({ host, port, proxyCommand }: Hop, jump: Client | undefined): Promise<Transport> {
+  if (jump) return { stream: await promisify(jump.forwardOut).call(jump, "127.0.0.1", 0, host, port) };
+  if (proxyCommand) return startProxy(proxyCommand);
+  // With Nagle's algorithm on, every round trip waits for a delayed acknowledgement.
+  return { stream: connect({ host, port }).setNoDelay(true) };
+}
+
+async function startProxy(command: string): Promise<Transport> {
+  // It is the user's own program, and may need any of their variables, such as a cloud login.
+  const proxy = await startChildProcess(["sh", "-c", `exec ${command}`], { env: process.env });
+  let printed = "";
+  proxy.stderr?.on("data", (chunk: Buffer) => {
+    printed = (printed + chunk).slice(-2 * KiB);
+  });
+  const stream = Duplex.from({ readable: proxy.stdout, writable: proxy.stdin });
+  stream.once("close", () => proxy.close());
+  return { stream, complaint: () => printed.trim() };
+}
