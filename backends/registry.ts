@@ -2,6 +2,7 @@ import type { Backend, Hooks } from "../src/environment/backend.ts";
 import type { BaseEnvironment } from "../src/environment/base.ts";
 import { GuesthouseError } from "../src/environment/errors.ts";
 import type { LocalOptions } from "./local.ts";
+import type { SshOptions } from "./ssh/index.ts";
 
 export interface EnvironmentClass {
   readonly backend: Backend;
@@ -11,11 +12,13 @@ export interface EnvironmentClass {
 /** The options of each backend, by its name. */
 export interface BackendOptions {
   local: LocalOptions;
+  ssh: SshOptions;
 }
 
 /** Each is imported on first use, so that a program pays only for the backend that it chose. */
 const loaders = new Map<string, () => Promise<EnvironmentClass>>([
   ["local", async () => (await import("./local.ts")).LocalEnvironment],
+  ["ssh", async () => (await import("./ssh/index.ts")).SshEnvironment],
 ]);
 
 const registered = new Map<string, EnvironmentClass>();

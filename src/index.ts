@@ -1,5 +1,6 @@
 export { LocalEnvironment, type LocalOptions } from "../backends/local.ts";
 export { type BackendOptions, type EnvironmentClass, registerBackend } from "../backends/registry.ts";
+export { SshEnvironment, type SshOptions } from "../backends/ssh/index.ts";
 export { type CreateContext, createEnvironment, type EnvironmentOptions } from "./create.ts";
 export type { Backend, Hooks, Progress, Sandbox, SandboxProcess } from "./environment/backend.ts";
 export { BaseEnvironment } from "./environment/base.ts";
