@@ -1,0 +1,53 @@
+import { readFile } from "node:fs/promises";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { z } from "zod";
+import { GuesthouseError, hasCode } from "../../src/environment/errors.ts";
+import { validate } from "../../src/environment/validate.ts";
+
+const loginSchema = z.object({
+  auth: z.string().optional(),
+  username: z.string().optional(),
+  password: z.string().optional(),
+  identitytoken: z.string().optional(),
+  registrytoken: z.string().optional(),
+});
+
+const cliConfigSchema = z.object({
+  currentContext: z.string().nullish(),
+  auths: z.record(z.string(), loginSchema).nullish(),
+  credsStore: z.string().nullish(),
+  credHelpers: z.record(z.string(), z.string()).nullish(),
+});
+
+export type CliConfig = z.infer<typeof cliConfigSchema>;
+
+/** Where the `docker` command keeps its settings, contexts and logins. */
+export function configFolder(env: NodeJS.ProcessEnv): string {
+  return env.DOCKER_CONFIG || join(env.HOME || homedir(), ".docker");
+}
+
+export async function readCliConfig(env: NodeJS.ProcessEnv): Promise<CliConfig> {
+  const path = join(configFolder(env), "config.json");
+  return parseJson(cliConfigSchema, (await readIfPresent(path))?.trim() || "{}", path);
+}
+
+export async function readIfPresent(path: string): Promise<string | undefined> {
+  try {
+    return await readFile(path, "utf8");
+  } catch (error) {
+    if (hasCode(error, "ENOENT", "ENOTDIR")) return undefined;
+    throw error;
+  }
+}
+
+export function parseJson<Schema extends z.ZodType>(schema: Schema, text: string, source: string): z.output<Schema> {
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch {
+    // The parser's own message quotes the text, which may hold a password.
+    throw new GuesthouseError("invalid_config", `Expected JSON in ${source}. Correct it or remove it.`);
+  }
+  return validate(schema, value, source, "invalid_config");
+}

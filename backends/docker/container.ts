@@ -1,0 +1,69 @@
+import type Docker from "dockerode";
+import { abortable } from "../../src/environment/abort.ts";
+import type { Sandbox } from "../../src/environment/backend.ts";
+import { GuesthouseError } from "../../src/environment/errors.ts";
+import { deadline, engineSaid, hasStatus, unless } from "./engine.ts";
+import { splitStreams } from "./streams.ts";
+
+export type ExecSettings = Pick<Docker.ExecCreateOptions, "User" | "Env">;
+
+/** Starts each process as an exec. */
+export function processStarter(container: Docker.Container, settings: ExecSettings): Sandbox["startProcess"] {
+  return async (argv, signal) => {
+    try {
+      const streams = { AttachStdin: true, AttachStdout: true, AttachStderr: true };
+      const exec = await abortable(container.exec({ ...settings, ...streams, Cmd: [...argv], ...deadline() }), signal);
+      return splitStreams(
+        await hijack((abortSignal) => exec.start({ hijack: true, stdin: true, abortSignal }), signal),
+      );
+    } catch (error) {
+      throw signal.aborted ? error : await explainFailedExec(container, error);
+    }
+  };
+}
+
+/** Lets `signal` abort the request, but not the connection that it turns into. */
+export async function hijack<Link>(
+  request: (signal: AbortSignal) => Promise<Link>,
+  signal: AbortSignal,
+): Promise<Link> {
+  const giveUp = new AbortController();
+  try {
+    return await abortable(request(giveUp.signal), signal);
+  } catch (error) {
+    giveUp.abort();
+    throw error;
+  }
+}
+
+async function explainFailedExec(container: Docker.Container, cause: unknown): Promise<GuesthouseError> {
+  const name = container.id.slice(0, 12);
+  // A paused or restarting container answers 409 too, and is not lost.
+  if (hasStatus(cause, 404, 409, 500) && !(await inspect(container))?.State.Running) {
+    const message = `The container ${name} has stopped or been removed. Create a new environment.`;
+    return new GuesthouseError("sandbox_lost", message, { cause });
+  }
+  const message = `The engine could not start a process in the container ${name}: ${engineSaid(cause)}.`;
+  return new GuesthouseError("backend_error", message, { cause, retryable: true });
+}
+
+/** Undefined if there is no such container. */
+export function inspect(container: Docker.Container): Promise<Docker.ContainerInspectInfo | undefined> {
+  return unless(container.inspect(deadline()), 404);
+}
+
+/** Returns once it has stopped. */
+export async function stopContainer(container: Docker.Container): Promise<void> {
+  await unless(container.stop({ t: 0, ...deadline() }), 304, 404);
+}
+
+/** Returns once it is gone, with its anonymous volumes. */
+export async function removeContainer(container: Docker.Container): Promise<void> {
+  try {
+    await unless(container.remove({ force: true, v: true, ...deadline() }), 404);
+  } catch (error) {
+    if (!hasStatus(error, 409)) throw error;
+    // The engine is already removing it.
+    await unless(container.wait({ condition: "removed", ...deadline() }), 404);
+  }
+}

@@ -1,0 +1,88 @@
+import type Docker from "dockerode";
+import type { Sandbox } from "../../src/environment/backend.ts";
+import { GuesthouseError, messageOf } from "../../src/environment/errors.ts";
+import { inspect, processStarter, removeContainer, stopContainer } from "./container.ts";
+import { deadline, type Engine, engineSaid } from "./engine.ts";
+import type { Settings } from "./extra-args.ts";
+import type { Observer } from "./image.ts";
+import { startHeld } from "./lifeline.ts";
+import { WORK_FOLDER } from "./options.ts";
+import { containerSpec, diskRefused } from "./spec.ts";
+
+/** One attempt to open a sandbox. */
+export interface Launch {
+  engine: Engine;
+  settings: Settings;
+  image: Docker.ImageInspectInfo;
+  observer: Observer;
+  signal: AbortSignal;
+}
+
+/** Creates and starts a container. If that fails or is aborted, the container is removed. */
+export async function createSandbox(launch: Launch, name: string, labels: Record<string, string>): Promise<Sandbox> {
+  const { engine, settings, signal } = launch;
+  const spec = await containerSpec(engine, settings);
+  signal.throwIfAborted();
+  try {
+    // The signal is not passed on: the engine would finish the creation after we had tidied up.
+    const request = { ...spec, name, Labels: { ...spec.Labels, ...labels }, ...deadline() };
+    const container = await engine.docker.createContainer(request);
+    await refuseDiscardedLimits(container, spec, launch);
+    return await startSandbox(launch, container);
+  } catch (error) {
+    await tidy(launch, removeContainer(engine.docker.getContainer(name)));
+    throw explain(error, settings);
+  }
+}
+
+export async function startSandbox({ settings, image, signal }: Launch, container: Docker.Container): Promise<Sandbox> {
+  const lifeline = await startHeld(container, signal);
+  return {
+    id: container.id,
+    cwd: settings.extra.config.WorkingDir || image.Config?.WorkingDir || WORK_FOLDER,
+    startProcess: processStarter(container, { Env: [...lifeline.variables, ...settings.extra.variables] }),
+    stop: () => stopContainer(container).finally(lifeline.close),
+    destroy: () => removeContainer(container).finally(lifeline.close),
+  };
+}
+
+/** A failure to tidy up must not hide the outcome of the start. */
+export function tidy({ observer }: Pick<Launch, "observer">, work: Promise<void>): Promise<void> {
+  return work.catch((error: unknown) =>
+    observer.warn(`A container could not be tidied up: ${messageOf(error)} Look for it with \`guesthouse ps\`.`),
+  );
+}
+
+/** An engine that lacks a cgroup controller, as a rootless one often does, drops the limit and carries on. */
+async function refuseDiscardedLimits(
+  container: Docker.Container,
+  { HostConfig: asked }: Docker.ContainerCreateOptions,
+  { settings, observer }: Launch,
+): Promise<void> {
+  const held = (await inspect(container))?.HostConfig;
+  for (const [option, field] of [
+    ["memory", "Memory"],
+    ["cpu", "NanoCpus"],
+    ["pidsLimit", "PidsLimit"],
+  ] as const) {
+    if (!asked?.[field] || (held?.[field] ?? 0) > 0) continue;
+    const message = `This engine cannot enforce "${option}", as it lacks that cgroup controller.`;
+    if (settings[option] === undefined) observer.warn(message);
+    else throw new GuesthouseError("unsupported", `${message} Delegate it to the engine, or remove that setting.`);
+  }
+}
+
+function explain(cause: unknown, { disk, gpus, runtime }: Settings): GuesthouseError {
+  if (cause instanceof GuesthouseError) return cause;
+  const said = engineSaid(cause);
+  if (disk && /storage.opt|quota/i.test(said)) return diskRefused(said, cause);
+  if (gpus && /device driver|nvidia|gpu/i.test(said)) {
+    const fix = "Install the NVIDIA Container Toolkit on its machine, or remove that setting.";
+    return new GuesthouseError("unsupported", `This engine cannot provide "gpus": ${said}. ${fix}`, { cause });
+  }
+  if (runtime && /(unknown|invalid) runtime/i.test(said)) {
+    const message = `This engine has no runtime named ${runtime}. Choose one that \`docker info\` lists.`;
+    return new GuesthouseError("unsupported", message, { cause });
+  }
+  return new GuesthouseError("start_failed", `The engine could not start the container: ${said}.`, { cause });
+}

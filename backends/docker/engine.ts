@@ -1,0 +1,129 @@
+import { Agent } from "node:http";
+import { Agent as TlsAgent } from "node:https";
+import { join } from "node:path";
+import type Docker from "dockerode";
+import { GuesthouseError, hasCode, messageOf } from "../../src/environment/errors.ts";
+import type { Finding, Problem } from "../../src/environment/verdict.ts";
+import { readIfPresent } from "./cli-config.ts";
+import { type Endpoint, findEndpoint } from "./endpoint.ts";
+import { SshAgent } from "./ssh-agent.ts";
+
+const PROBE_TIMEOUT_MS = 10_000;
+const REQUEST_TIMEOUT_MS = 120_000;
+
+/** dockerode fills in from the variables whatever it is not given, even for an engine that they do not name. */
+const UNSET = {
+  host: undefined,
+  port: undefined,
+  socketPath: undefined,
+  timeout: undefined,
+  protocol: "http" as const,
+};
+const NO_KEYS = { ca: undefined, cert: undefined, key: undefined };
+
+export interface Engine {
+  docker: Docker;
+  endpoint: Endpoint;
+}
+
+/** A client for the engine that `host` names, or else for the one that the `docker` command would use. */
+export async function openEngine(host: string | undefined): Promise<Engine> {
+  const { default: Client } = await import("dockerode");
+  const endpoint = await findEndpoint(host);
+  if (!endpoint) {
+    const fix = "Install Docker or Podman and start it, or set DOCKER_HOST.";
+    throw new GuesthouseError("unavailable", `No engine is named, and none has a socket in the usual places. ${fix}`);
+  }
+  return { docker: new Client({ ...UNSET, ...NO_KEYS, ...(await transport(endpoint)) }), endpoint };
+}
+
+async function transport({ address, source, tls }: Endpoint): Promise<Docker.DockerOptions & { agent: Agent }> {
+  const socketPath = /^(?:unix:\/\/|(?=\/))(.+)/.exec(address)?.[1];
+  if (socketPath) return { socketPath, agent: new Agent() };
+
+  const text = address.includes("://") ? address : `tcp://${address}`;
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (!url?.hostname || url.password || !["tcp:", "ssh:"].includes(url.protocol)) {
+    const forms = "unix:///PATH, tcp://HOST:PORT or ssh://USER@HOST";
+    throw new GuesthouseError("invalid_config", `The address in ${source} must have the form ${forms}.`);
+  }
+  if (url.protocol === "ssh:") return { host: "docker", agent: new SshAgent(url) };
+
+  const host = url.hostname.replace(/^\[|\]$/g, "");
+  if (!tls) return { host, port: url.port || 2375, agent: new Agent() };
+  const [ca, cert, key] = await Promise.all(
+    ["ca.pem", "cert.pem", "key.pem"].map((name) => readIfPresent(join(tls.folder, name))),
+  );
+  const agent = new TlsAgent({ ca, cert, key, rejectUnauthorized: tls.verify, noDelay: true });
+  return { host, port: url.port || 2376, protocol: "https", agent };
+}
+
+export async function probeEngine(host: string | undefined): Promise<Finding> {
+  let engine: Engine;
+  try {
+    engine = await openEngine(host);
+  } catch (error) {
+    return diagnoseSetup(error);
+  }
+  const probe = { subject: "docker_engine", scope: isLocal(engine) ? "machine" : "remote" } as const;
+  try {
+    // @ts-expect-error: dockerode takes these options, though its types leave them out.
+    const { Os }: Docker.DockerVersion = await engine.docker.version(deadline(PROBE_TIMEOUT_MS));
+    if (Os === "linux") return { probe };
+    const message = "The engine does not run Linux containers. Switch it to them.";
+    return { probe, problem: { reason: "unsupported_platform", remediation: ["configure_backend"], message } };
+  } catch (error) {
+    return { probe, problem: diagnoseConnection(engine.endpoint, error) };
+  }
+}
+
+function diagnoseSetup(cause: unknown): Finding {
+  if (hasCode(cause, "ERR_MODULE_NOT_FOUND", "MODULE_NOT_FOUND")) {
+    const message = "This Node process cannot import dockerode. Run: npm install dockerode";
+    const problem: Problem = { reason: "sdk_missing", remediation: ["install_sdk"], message, cause };
+    return { probe: { subject: "dockerode", scope: "process" }, problem };
+  }
+  const message = messageOf(cause);
+  if (hasCode(cause, "unavailable")) {
+    const problem: Problem = { reason: "program_missing", remediation: ["install_program", "start_service"], message };
+    return { probe: { subject: "docker_engine", scope: "machine" }, problem };
+  }
+  const problem: Problem = { reason: "not_configured", remediation: ["configure_backend"], message, cause };
+  return { probe: { subject: "docker_engine", scope: "configuration" }, problem };
+}
+
+function diagnoseConnection({ address, source }: Endpoint, cause: unknown): Problem {
+  const engine = `engine at ${address} (from ${source})`;
+  if (hasCode(cause, "EACCES", "EPERM") || hasStatus(cause, 401, 403)) {
+    const message = `This user may not use the ${engine}. Join the docker group and log in again, or run a rootless engine.`;
+    return { reason: "permission_denied", remediation: ["grant_access"], message, cause };
+  }
+  const why = hasCode(cause, "ABORT_ERR") ? `no answer within ${PROBE_TIMEOUT_MS / 1000} s` : engineSaid(cause);
+  const message = `The ${engine} cannot be reached: ${why}. Start it, or check the address and any certificates.`;
+  return { reason: "unreachable", remediation: ["start_service", "check_connection"], message, cause };
+}
+
+export function isLocal({ endpoint }: Engine): boolean {
+  return /^(unix:|\/)/.test(endpoint.address);
+}
+
+/** Request options that keep an engine that has hung from hanging its caller too. */
+export function deadline(timeoutMs = REQUEST_TIMEOUT_MS): { abortSignal: AbortSignal } {
+  return { abortSignal: AbortSignal.timeout(timeoutMs) };
+}
+
+export function hasStatus(error: unknown, ...statuses: number[]): boolean {
+  return error instanceof Error && "statusCode" in error && statuses.includes(Number(error.statusCode));
+}
+
+/** The answer to a request, or undefined if the engine gives one of these HTTP statuses. */
+export function unless<Result>(request: Promise<Result>, ...statuses: number[]): Promise<Result | undefined> {
+  return request.catch((error: unknown) => (hasStatus(error, ...statuses) ? undefined : Promise.reject(error)));
+}
+
+/** The engine's own words, without dockerode's guess at what the status means, which is often wrong. */
+export function engineSaid(error: unknown): string {
+  return messageOf(error)
+    .replace(/^\(HTTP code \d+\) .*? - /, "")
+    .replace(/[.\s]+$/, "");
+}

@@ -1,0 +1,81 @@
+import { createInterface } from "node:readline";
+import type Docker from "dockerode";
+import { z } from "zod";
+import { abortable } from "../../src/environment/abort.ts";
+import type { Progress } from "../../src/environment/backend.ts";
+import { GuesthouseError, messageOf } from "../../src/environment/errors.ts";
+import { engineSaid, unless } from "./engine.ts";
+import { findLogin, registryOf } from "./login.ts";
+
+export interface Observer {
+  progress(progress: Progress): void;
+  warn(message: string): void;
+}
+
+interface Wanted {
+  image: string;
+  platform?: string | undefined;
+}
+
+const eventSchema = z.object({
+  id: z.string().default(""),
+  status: z.string().default(""),
+  error: z.string().optional(),
+  progressDetail: z.object({ current: z.number().optional(), total: z.number().optional() }).nullish(),
+});
+
+/** Inspects an image, after pulling it if the engine lacks it. */
+export async function ensureImage(
+  docker: Docker,
+  wanted: Wanted,
+  observer: Observer,
+  signal: AbortSignal,
+): Promise<Docker.ImageInspectInfo> {
+  const inspect = () => abortable(docker.getImage(wanted.image).inspect(), signal);
+  const present = await unless(inspect(), 404);
+  if (present && (!wanted.platform || wanted.platform.split("/").includes(present.Architecture))) return present;
+  try {
+    await pull(docker, wanted, observer, signal);
+  } catch (error) {
+    throw explainFailedPull(wanted.image, error);
+  }
+  return inspect();
+}
+
+async function pull(docker: Docker, { image, platform }: Wanted, observer: Observer, signal: AbortSignal) {
+  const message = `Pulling ${image}`;
+  observer.progress({ message });
+  const serveraddress = registryOf(image);
+  // A public image must not be out of reach because a login is.
+  const login = await findLogin(serveraddress, signal).catch((error: unknown) => {
+    signal.throwIfAborted();
+    observer.warn(`${messageOf(error)} Pulling ${image} with no login.`);
+  });
+  // With no tag, the engine would pull every tag.
+  const fromImage = /[:@][^/]*$/.test(image) ? image : `${image}:latest`;
+  const request = { fromImage, ...(platform && { platform }), abortSignal: signal };
+  const input = await docker.createImage({ ...login, serveraddress }, request);
+
+  const layers = new Map<string, { done: number; total: number }>();
+  for await (const line of createInterface({ input, crlfDelay: Number.POSITIVE_INFINITY })) {
+    const { id, status, error, progressDetail } = eventSchema.parse(JSON.parse(line || "{}"));
+    if (error) throw new Error(error);
+    const total = (status === "Downloading" && progressDetail?.total) || layers.get(id)?.total;
+    if (!total) continue;
+    layers.set(id, { done: status === "Downloading" ? (progressDetail?.current ?? 0) : total, total });
+    const sum = (field: "done" | "total") => [...layers.values()].reduce((bytes, layer) => bytes + layer[field], 0);
+    observer.progress({ message, done: sum("done"), total: sum("total") });
+  }
+}
+
+function explainFailedPull(image: string, cause: unknown): GuesthouseError {
+  const said = engineSaid(cause);
+  const failure = `The engine has no image ${image}, and could not pull it: ${said}.`;
+  if (/unauthorized|access denied|denied:|no basic auth|authentication required/i.test(said)) {
+    const fix = `Check its name, or run \`docker login ${registryOf(image)}\`.`;
+    return new GuesthouseError("authentication_failed", `${failure} ${fix}`, { cause });
+  }
+  const retryable = !/not found|manifest unknown|no matching manifest|invalid reference/i.test(said);
+  const fix = retryable ? "Check that the engine can reach the registry." : "Check its name and its tag.";
+  return new GuesthouseError("start_failed", `${failure} ${fix}`, { cause, retryable });
+}

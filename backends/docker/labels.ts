@@ -1,0 +1,75 @@
+import { createHash } from "node:crypto";
+import { readFileSync, readlinkSync } from "node:fs";
+import { hostname } from "node:os";
+import type Docker from "dockerode";
+import type { ListedSandbox } from "../../src/environment/backend.ts";
+import { hasCode } from "../../src/environment/errors.ts";
+import { removeContainer } from "./container.ts";
+import { deadline } from "./engine.ts";
+
+/** Its value is the version of these labels. */
+const OURS = "guesthouse";
+const TASK = "guesthouse.task";
+const MACHINE = "guesthouse.machine";
+const PID = "guesthouse.pid";
+const NAME = "guesthouse.name";
+export const SETTINGS = "guesthouse.settings";
+
+type Labels = Record<string, string>;
+
+/** A container with `settings` is persistent. Any other belongs to this process, and is swept once that is dead. */
+export function labelsFor(name: string, taskId: string | undefined, settings = ""): Labels {
+  return {
+    [OURS]: "1",
+    [NAME]: name,
+    [TASK]: taskId ?? "",
+    [SETTINGS]: settings,
+    [MACHINE]: settings ? "" : machineId(),
+    [PID]: settings ? "" : String(process.pid),
+  };
+}
+
+/** `docker commit` copies labels into an image, and so into containers that are not ours. The name tells them apart. */
+export function isOurs(labels: Labels, names: string[]): boolean {
+  return labels[OURS] === "1" && names.includes(`/${labels[NAME]}`);
+}
+
+export async function listSandboxes(docker: Docker): Promise<ListedSandbox[]> {
+  return (await listOurs(docker)).map(({ Id, Labels, State, Created }) => ({
+    id: Id,
+    taskId: Labels[TASK] || null,
+    state: ["running", "paused"].includes(State) ? "running" : "stopped",
+    createdAt: new Date(Created * 1000),
+    remove: () => removeContainer(docker.getContainer(Id)),
+  }));
+}
+
+/** Removes what a host on this machine had created, and not yet started, when it was killed. */
+export async function sweep(docker: Docker): Promise<void> {
+  const created = await listOurs(docker, { status: ["created"] }, `${MACHINE}=${machineId()}`);
+  const orphans = created.filter(({ Labels }) => isDead(Number(Labels[PID])));
+  await Promise.all(orphans.map(({ Id }) => removeContainer(docker.getContainer(Id))));
+}
+
+async function listOurs(docker: Docker, filters = {}, label = OURS): Promise<Docker.ContainerInfo[]> {
+  const found = await docker.listContainers({ all: true, filters: { ...filters, label: [label] }, ...deadline() });
+  return found.filter(({ Labels, Names }) => isOurs(Labels, Names));
+}
+
+/** The same for two processes only if a process id means the same to both. */
+function machineId(): string {
+  const linux = () => [readFileSync("/proc/sys/kernel/random/boot_id", "utf8"), readlinkSync("/proc/self/ns/pid")];
+  return digest([hostname(), ...(process.platform === "linux" ? linux() : [])]);
+}
+
+export function digest(value: unknown): string {
+  return createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 16);
+}
+
+function isDead(pid: number): boolean {
+  try {
+    return !process.kill(pid, 0);
+  } catch (error) {
+    return hasCode(error, "ESRCH");
+  }
+}

@@ -1,0 +1,82 @@
+import type { Duplex } from "node:stream";
+import { buffer } from "node:stream/consumers";
+import type Docker from "dockerode";
+import { pack } from "tar-stream";
+import { abortable, after, deferred } from "../../src/environment/abort.ts";
+import { GuesthouseError } from "../../src/environment/errors.ts";
+import { readScript } from "../../src/environment/shell/script.ts";
+import { KiB } from "../../src/environment/units.ts";
+import { hijack } from "./container.ts";
+import { deadline } from "./engine.ts";
+import { WORK_FOLDER } from "./options.ts";
+import { type AttachedProcess, splitStreams } from "./streams.ts";
+
+const SPARE_HOME = "/tmp/home";
+const READY = /^ready (known|made) (?:(\d{1,10}):(\d{1,10}))?.*\n/m;
+const READY_TIMEOUT_MS = 60_000;
+
+/** What makes a container end when the host's connection to it closes, whatever its image would have run. */
+export function lifelineConfig(): Docker.ContainerCreateOptions {
+  return {
+    Entrypoint: ["sh", "-c", readScript("docker-lifeline"), "guesthouse"],
+    Cmd: [WORK_FOLDER, SPARE_HOME],
+    AttachStdin: true,
+    OpenStdin: true,
+    StdinOnce: true,
+    StopTimeout: 0,
+    Healthcheck: { Test: ["NONE"] },
+  };
+}
+
+export interface Lifeline {
+  /** Variables that every process needs. */
+  variables: string[];
+  close(): void;
+}
+
+/** Starts a container, and holds it until `close` is called or this process ends. */
+export async function startHeld(container: Docker.Container, signal: AbortSignal): Promise<Lifeline> {
+  const streams = { hijack: true, stream: true, stdin: true, stdout: true, stderr: true };
+  const socket = await hijack((abortSignal) => container.attach({ ...streams, abortSignal }), signal);
+  const main = splitStreams(socket as Duplex);
+  try {
+    const report = hearReport(main);
+    await container.start(deadline());
+    using _ = after(READY_TIMEOUT_MS, main.close);
+    const said = await abortable(report, signal);
+    const [ready, home, uid, gid] = READY.exec(said) ?? [];
+    if (!ready) {
+      const message = `The container could not run \`sh\`. Choose an image that has one, built for the engine's processor.`;
+      throw new GuesthouseError("start_failed", `${message} It printed: ${said.trim() || "nothing"}`);
+    }
+    if (uid) await giveWorkFolder(container, Number(uid), Number(gid));
+    return { variables: home === "made" ? [`HOME=${SPARE_HOME}`] : [], close: main.close };
+  } catch (error) {
+    main.close();
+    throw error;
+  }
+}
+
+/** What the main process has printed by the time that it is ready or has ended. */
+function hearReport({ stdout, stderr }: AttachedProcess): Promise<string> {
+  const report = deferred<string>();
+  let said = "";
+  const hear = (text: unknown) => {
+    said = `${said}${text}`.slice(-2 * KiB);
+    if (READY.test(said)) report.resolve(said);
+  };
+  stdout.on("data", hear).on("error", hear);
+  stderr.on("data", hear).on("close", () => report.resolve(said));
+  return report.promise;
+}
+
+/** The user must own the folder, or git refuses a repository in it. The engine unpacks as root, so it can see to that. */
+async function giveWorkFolder(container: Docker.Container, uid: number, gid: number): Promise<void> {
+  const { Mounts, HostConfig } = await container.inspect(deadline());
+  // A mounted folder is somebody's own, and keeps its owner.
+  if (HostConfig.ReadonlyRootfs || Mounts.some(({ Destination }) => Destination === WORK_FOLDER)) return;
+  const archive = pack();
+  archive.entry({ name: WORK_FOLDER.slice(1), type: "directory", mode: 0o755, uid, gid });
+  archive.finalize();
+  await container.putArchive(await buffer(archive), { path: "/", ...deadline() });
+}

@@ -1,0 +1,103 @@
+import { homedir } from "node:os";
+import { posix, resolve } from "node:path";
+import type Docker from "dockerode";
+import { GuesthouseError } from "../../src/environment/errors.ts";
+import { type Engine, isLocal } from "./engine.ts";
+import type { Settings } from "./extra-args.ts";
+import { lifelineConfig } from "./lifeline.ts";
+import { DEFAULT_PIDS_LIMIT, userOf, WORK_FOLDER } from "./options.ts";
+
+/**
+ * What root needs to unpack a package (the first three), to let apt drop to its own user (the next two), and to end a
+ * process that has. Each acts only on the container's own files and processes, and another user gets none of them.
+ */
+const CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID", "KILL"];
+
+/** The request that creates a container with these settings, all but its name and our labels. */
+export async function containerSpec(engine: Engine, settings: Settings): Promise<Docker.ContainerCreateOptions> {
+  const { host, config } = settings.extra;
+  const mounts = volumesOf(engine, settings);
+  return {
+    ...config,
+    ...lifelineConfig(),
+    Image: settings.image,
+    User: userOf(settings),
+    Volumes: keysOnly(mounts.filter((mount) => !mount.includes(":"))),
+    ExposedPorts: keysOnly(Object.keys(host.PortBindings ?? {})),
+    HostConfig: {
+      ...host,
+      ...privileges(settings),
+      ...(await limits(engine.docker, settings)),
+      Init: true,
+      AutoRemove: !settings.persistent,
+      // Any other driver keeps a copy of what the main process prints.
+      LogConfig: { Type: "none", Config: {} },
+      NetworkMode: host.NetworkMode ?? (settings.network ? "default" : "none"),
+      Binds: mounts.filter((mount) => mount.includes(":")),
+      Tmpfs: { ...(host.ReadonlyRootfs && scratchFolders(mounts)), ...host.Tmpfs },
+      Runtime: settings.runtime,
+      DeviceRequests: settings.gpus === undefined ? undefined : [gpuRequest(settings.gpus)],
+    },
+  };
+}
+
+function privileges({ capAdd, extra: { host } }: Settings): Docker.HostConfig {
+  const plain = (name: string) => name.toUpperCase().replace(/^CAP_/, "");
+  const dropped = new Set<string>(host.CapDrop?.map(plain));
+  const kept = dropped.has("ALL") ? [] : CAPABILITIES.filter((name) => !dropped.has(name));
+  return {
+    CapDrop: ["ALL"],
+    CapAdd: [...kept, ...capAdd.map(plain)],
+    SecurityOpt: [...new Set(["no-new-privileges", ...(host.SecurityOpt ?? [])])],
+  };
+}
+
+async function limits(docker: Docker, { cpu, memory, disk, shmSize, pidsLimit }: Settings): Promise<Docker.HostConfig> {
+  const info: { NCPU?: number; DriverStatus?: string[][] } = cpu || disk ? await docker.info() : {};
+  if (disk && info.DriverStatus?.flat().includes("io.containerd.snapshotter.v1")) {
+    throw diskRefused("it uses the containerd image store, which has no quotas");
+  }
+  return {
+    // The engine refuses a limit above its own cores, although that limit holds.
+    NanoCpus: cpu && Math.round(Math.min(cpu, info.NCPU ?? cpu) * 1e9),
+    Memory: memory,
+    // This counts memory and swap together. Left out, it allows as much again in swap.
+    MemorySwap: memory,
+    PidsLimit: pidsLimit ?? DEFAULT_PIDS_LIMIT,
+    ShmSize: shmSize,
+    StorageOpt: disk === undefined ? undefined : { size: String(disk) },
+  };
+}
+
+export function diskRefused(why: string, cause?: unknown): GuesthouseError {
+  const message = `This engine cannot enforce "disk": ${why}. Remove that setting, or give the engine storage with quotas.`;
+  return new GuesthouseError("unsupported", message, { cause });
+}
+
+/** The volumes, with each source that starts at `.` or `~` made absolute. */
+export function volumesOf(engine: Engine, { volumes }: Settings): string[] {
+  return volumes.map((volume) =>
+    volume.replace(/^(\.|~(?=[/:]))[^:]*/, (source) => {
+      if (isLocal(engine)) return resolve(source.replace(/^~/, homedir));
+      const fix = "Give an absolute path on the engine's machine, or use sync.";
+      throw new GuesthouseError("unsupported", `A remote engine cannot mount ${source} from this machine. ${fix}`);
+    }),
+  );
+}
+
+/** With a read-only root, commands still need somewhere to write. */
+function scratchFolders(mounts: string[]): Record<string, string> {
+  const targets = mounts.map((mount) => posix.resolve(mount.split(":")[1] ?? mount));
+  const missing = ["/tmp", WORK_FOLDER].filter((folder) => !targets.includes(folder));
+  return Object.fromEntries(missing.map((folder) => [folder, "exec,mode=1777"]));
+}
+
+function gpuRequest(gpus: string): Docker.DeviceRequest {
+  const [, ids] = gpus.split("=");
+  const which = ids ? { DeviceIDs: ids.split(",") } : { Count: gpus === "all" ? -1 : Number(gpus) };
+  return { ...which, Capabilities: [["gpu"]] };
+}
+
+function keysOnly(keys: string[]): Record<string, object> {
+  return Object.fromEntries(keys.map((key) => [key, {}]));
+}

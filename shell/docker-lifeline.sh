@@ -1,0 +1,16 @@
+# shellcheck shell=sh
+# The container's main process. It lives as long as the host holds its stdin, so the container ends with the host.
+# $1 is the work folder, and $2 a home for a user whom the image does not know.
+
+# A careless `pkill sh` must not end the sandbox.
+trap '' HUP INT TERM
+
+home=known
+if [ "${HOME:-/}" = / ] && mkdir -p "$2" 2>/dev/null; then home=made; fi
+
+owner=
+mkdir -p "$1" 2>/dev/null
+[ -w "$1" ] || owner=$(id -u):$(id -g)
+
+echo "ready $home $owner"
+while read -r _; do :; done
