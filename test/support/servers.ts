@@ -24,6 +24,7 @@ const present = {
   sshdImage: lab.dockerHost && lab.sshdBaseImage,
   apptainer: lab.apptainerImage,
   python38: lab.python38,
+  linux: process.platform === "linux",
 };
 
 export type Server = keyof typeof present;
@@ -31,5 +32,5 @@ export type Server = keyof typeof present;
 /** Why something that needs these servers cannot run here, or undefined if it can. */
 export function whyAbsent(...servers: Server[]): string | undefined {
   const absent = servers.filter((server) => !present[server]);
-  return absent.length === 0 ? undefined : `needs the lab's ${absent.join(" and ")}`;
+  return absent.length === 0 ? undefined : `needs the lab's ${absent.join(" and ")} (see CONTRIBUTING.md)`;
 }

@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# A Docker engine of the lab's own. Tests that pull start Debian's docker-registry for themselves.
+
+docker_variables() {
+  unset DOCKER_CONTEXT DOCKER_TLS_VERIFY DOCKER_CERT_PATH # these would outrank DOCKER_HOST, or spoil it
+  export DOCKER_HOST=unix://$STATE/docker/sock
+  export LAB_PYTHON_IMAGE=lab.local/python:1 LAB_BUSYBOX_IMAGE=lab.local/busybox:1
+  export LAB_SSHD_BASE_IMAGE=lab.local/sshd-base:1
+  export TESTCONTAINERS_RYUK_DISABLED=true # its reaper is an image that would have to be pulled
+}
+
+docker_install() {
+  from_debian docker.io docker-registry
+}
+
+docker_start() {
+  local folder=$STATE/docker
+  mkdir "$folder"
+  echo '{}' >"$folder/daemon.json" # in place of the machine's own settings
+  start_daemon docker dockerd --host "$DOCKER_HOST" --config-file "$folder/daemon.json" \
+    --data-root "$folder/data" --exec-root "$folder/exec" --pidfile "$folder/pid"
+  wait_for docker docker info
+  {
+    docker import "$CACHE/debian/python.tar" "$LAB_PYTHON_IMAGE"
+    docker import "$CACHE/debian/sshd-base.tar" "$LAB_SSHD_BASE_IMAGE"
+    docker import --change 'CMD ["/bin/sleep", "2147483647"]' "$CACHE/busybox/busybox.tar" "$LAB_BUSYBOX_IMAGE"
+  } >/dev/null
+}
+
+# An engine that was killed leaves its containers running, outside the namespace.
+docker_sweep() {
+  local root=$STATE/docker/exec/runtime-runc/moby container
+  [[ -d $root ]] || return 0
+  for container in $(runc --root "$root" list --quiet); do runc --root "$root" delete --force "$container"; done
+}
