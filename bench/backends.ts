@@ -15,4 +15,8 @@ export const docker: BenchBackend = {
   options: { backend: "docker", image: lab.pythonImage },
 };
 
-export const ssh: BenchBackend = { name: "SSH", needs: ["ssh"], options: { backend: "ssh", ...lab.ssh } };
+export const ssh: BenchBackend = {
+  name: "SSH",
+  needs: ["ssh"],
+  options: { backend: "ssh", ...lab.ssh, config: "none" },
+};

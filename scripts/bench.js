@@ -1,4 +1,4 @@
-import { run, setUp } from "./set-up.js";
+import "./set-up.js";
+import { run } from "./run.js";
 
-setUp();
 run(process.execPath, ["--import", "tsx", "bench/main.ts", ...process.argv.slice(2)]);

@@ -1,4 +1,4 @@
-import { run, setUp } from "./set-up.js";
+import "./set-up.js";
+import { run } from "./run.js";
 
-setUp();
 run(process.execPath, ["node_modules/vitest/vitest.mjs", "run", ...process.argv.slice(2)]);
