@@ -1,5 +1,6 @@
 import { afterAll, describe, test } from "vitest";
 import { ConformanceRunner, conformanceSuite, type Subject } from "../../src/conformance/index.ts";
+import { DECLARED_GAP } from "./tally.ts";
 
 /** Registers the whole conformance suite for one backend. */
 export function testConformance(subject: Subject, suite = conformanceSuite) {
@@ -10,7 +11,7 @@ export function testConformance(subject: Subject, suite = conformanceSuite) {
       for (const item of cases) {
         test(item.name, async ({ skip }) => {
           const outcome = await runner.run(item);
-          if (outcome.status === "skipped") skip(outcome.reason);
+          if (outcome.status === "skipped") skip(DECLARED_GAP + outcome.reason);
         });
       }
     });
