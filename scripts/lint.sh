@@ -1,0 +1,28 @@
+#!/bin/sh
+# Runs every static check, also after one has failed, so that one run shows all that is wrong.
+set -u
+cd "$(dirname "$0")/.." || exit
+PATH=$PWD/node_modules/.bin:$PATH
+failed=
+
+check() {
+  echo "--- $*"
+  "$@" || failed="$failed $1"
+}
+
+# shellcheck disable=SC2329 # `check` calls it
+shell_scripts() {
+  git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run test/lab/lab | xargs -0 shellcheck
+}
+
+check biome check --error-on-warnings .
+check ruff check
+check ruff format --check
+check shell_scripts
+check tsc
+check tsc -p bench
+check pyright
+
+[ -z "$failed" ] && exit
+echo "Failed:$failed"
+exit 1
