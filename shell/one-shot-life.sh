@@ -1,0 +1,101 @@
+# shellcheck shell=sh disable=SC2154,SC3045
+# The first call and the last: what the sandbox has, and the removal of all that is ours.
+
+gh_first_writable() {
+  for gh_folder in "$@"; do
+    case $gh_folder in /*) [ -d "$gh_folder" ] && [ -w "$gh_folder" ] && echo "${gh_folder%/}" && return ;; esac
+  done
+}
+
+gh_find_program() {
+  gh_rest=$PATH:/bin:/usr/bin:
+  while [ -n "$gh_rest" ]; do
+    gh_path=${gh_rest%%:*}/$1 gh_rest=${gh_rest#*:}
+    case $gh_path in /*) [ -f "$gh_path" ] && [ -x "$gh_path" ] && echo "$gh_path" && return ;; esac
+  done
+  return 1
+}
+
+gh_find_python() {
+  for gh_python in "$@"; do
+    "$gh_python" -I -S -c 'import sys; assert sys.version_info >= (3, 8); print("%d.%d.%d" % sys.version_info[:3], sys.executable)' && return
+  done
+}
+
+# Shells differ on the letter for the limit on file locks.
+gh_find_limit() {
+  for gh_flag in -x -w; do
+    (ulimit -S "$gh_flag" "$gh_own_tag" && grep -q "^Max file locks  *$gh_own_tag" /proc/self/limits) && echo "$gh_flag" && return
+  done
+}
+
+gh_find_memory_events() {
+  for gh_path in "/sys/fs/cgroup$(sed -n 's/^0:://p' /proc/self/cgroup)/memory.events" \
+    /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; do
+    [ -r "$gh_path" ] && echo "$gh_path" && return
+  done
+}
+
+# Describes the sandbox. The arguments are the Pythons to try.
+gh_hello() {
+  for gh_tool in base64 cat cut dd env grep head mkdir mkfifo mv rm sed sleep tail tr uname wc; do
+    command -v "$gh_tool" >/dev/null || { echo "it has no $gh_tool" >&2 && gh_refuse; }
+  done
+  gh_disk=$(gh_first_writable "${TMPDIR-}" /tmp /var/tmp /dev/shm "${HOME-}")/$gh_name
+  # Commands must still run when the disk is full, so their small files go to memory where they can.
+  gh_memory=$(gh_first_writable /dev/shm "${gh_disk%/*}")/$gh_name
+  gh_make_private "$gh_memory" && echo "$gh_driver_tag" >"$gh_memory/owner" || gh_refuse
+  gh_limit=$(gh_find_limit 2>/dev/null)
+  printf '%s\0' "$(gh_find_program bash || gh_find_program sh)" ~ "$(pwd -P)" "$(uname -s)" \
+    "$(gh_find_python "$@" 2>/dev/null </dev/null)" "$gh_disk" "$gh_memory" "$gh_limit" \
+    "$(gh_find_memory_events 2>/dev/null)" >"$gh_memory/hello"
+  gh_send_file hello "$gh_memory/hello"
+  cd / || exit
+}
+
+gh_remove() {
+  for gh_folder in "$@"; do
+    rm -rf "$gh_folder" || { chmod -R u+rwx "$gh_folder" && rm -rf "$gh_folder"; }
+  done
+}
+
+# Ends all that this environment started. The arguments are more folders to remove.
+gh_close() {
+  gh_end_tree "$gh_environment_tag"
+  gh_remove "$@" "$gh_disk" "$gh_memory"
+  gh_say end
+}
+
+# After a frozen link, the host connects a new driver, and the folders are then that one's.
+gh_abandon() {
+  gh_end_tree "$gh_driver_tag"
+  gh_owner=$(cat "$gh_memory/owner")
+  [ "${gh_owner:-$gh_driver_tag}" != "$gh_driver_tag" ] || gh_remove "$@" "$gh_disk" "$gh_memory"
+  exit
+}
+
+# Stays for as long as the host does, and tidies up after it. The host sends nothing until it has the hello.
+gh_lifeline() {
+  exec 2>/dev/null
+  gh_watch_silence </dev/null >/dev/null &
+  trap '' HUP INT TERM PIPE
+  trap 'gh_abandon "$@"' USR1
+  while read -r gh_word; do
+    case $gh_word in
+      beat) gh_make_private "$gh_memory" && true >"$gh_memory/heard"; gh_say beat ;;
+      close) gh_close "$@"; exit ;;
+    esac
+  done
+  gh_abandon "$@"
+}
+
+# Counting checks, not time, forgives a sandbox that was itself paused.
+gh_watch_silence() {
+  gh_tag "$gh_own_tag"
+  gh_silent=0
+  while [ "$gh_silent" -le 8 ]; do
+    sleep "$gh_check_seconds"
+    if rm "$gh_memory/heard"; then gh_silent=0; else gh_silent=$((gh_silent + 1)); fi
+  done
+  kill -s USR1 $$
+}

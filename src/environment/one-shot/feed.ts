@@ -1,0 +1,42 @@
+import { PassThrough } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import type { ShellRequest } from "../driver.ts";
+import { type Header, heredocs } from "./script.ts";
+import { FINISH, type Transport } from "./transport.ts";
+
+// If the command is over, its pipe is gone or unread, and the rest of the input is dropped.
+const FEED = '{ [ -p "$gh_job/stdin" ] && base64 -d >"$gh_job/stdin" || { gh_say end; exit; }; }';
+const END = 'echo fed 1<>"$gh_job/events"\n';
+const TAG = 'gh_tag "$gh_own_tag"\n';
+
+/**
+ * Streams input to a running command, beside the call that runs it. Only input that is whole is ever ended, so a
+ * command cannot take a part for the whole.
+ */
+export async function feed(
+  transport: Transport,
+  header: Header,
+  input: NonNullable<ShellRequest["stdin"]>,
+  signal: AbortSignal,
+): Promise<void> {
+  // What queues up during one backend call leaves together in the next.
+  const queue = new PassThrough({ highWaterMark: 4 * transport.pieceBytes });
+  const send = async () => {
+    if (transport.maxLength === Number.POSITIVE_INFINITY) {
+      return transport.perform(header, inOneCall(queue, transport.pieceBytes), signal);
+    }
+    const room = Math.floor((transport.maxLength - header.text.length) * 0.7);
+    for await (const data of queue) {
+      for (const statement of heredocs(FEED, data, room))
+        await transport.perform(header, [TAG, statement, FINISH], signal);
+    }
+    await transport.perform(header, [END, FINISH], signal);
+  };
+  await Promise.all([pipeline(input, queue, { signal }), send()]);
+}
+
+async function* inOneCall(queue: AsyncIterable<Buffer>, pieceBytes: number): AsyncGenerator<string> {
+  yield TAG;
+  for await (const data of queue) yield* heredocs(FEED, data, pieceBytes);
+  yield END + FINISH;
+}
