@@ -77,3 +77,19 @@ export function unavailableError(backend: string, finding: Finding & { problem: 
     cause,
   });
 }
+
+/** The finding for a backend that needs a program which the host does not have. */
+export function programMissing(subject: string, message: string): Finding & { problem: Problem } {
+  return {
+    probe: { subject, scope: "machine" },
+    problem: { reason: "program_missing", remediation: ["install_program"], message },
+  };
+}
+
+/** The finding for a backend whose options are missing or wrong. */
+export function notConfigured(message: string): Finding & { problem: Problem } {
+  return {
+    probe: { subject: "options", scope: "configuration" },
+    problem: { reason: "not_configured", remediation: ["configure_backend"], message },
+  };
+}

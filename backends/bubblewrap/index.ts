@@ -1,0 +1,77 @@
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
+import { z } from "zod";
+import type { Backend, Hooks, Sandbox } from "../../src/environment/backend.ts";
+import { BaseEnvironment } from "../../src/environment/base.ts";
+import { findProgram } from "../../src/environment/child-process.ts";
+import { messageOf } from "../../src/environment/errors.ts";
+import { commonOptionsSchema, pathSchema } from "../../src/environment/options.ts";
+import { inheritedVariables } from "../../src/environment/variables.ts";
+import { type Finding, programMissing } from "../../src/environment/verdict.ts";
+import { folderOptions, listSandboxes } from "../supervised/folders.ts";
+import { openSupervised, probeHost } from "../supervised/sandbox.ts";
+import { PIPES_MOUNT } from "../supervised/spawner.ts";
+import { mountArguments, PRIVATE_FOLDERS, planMounts } from "./mounts.ts";
+
+const optionsSchema = commonOptionsSchema.extend({
+  readable: z.array(pathSchema).default([]).describe("More host paths that commands may read, such as ~/.cargo."),
+  writable: z.array(pathSchema).default([]).describe("More host paths that commands may read and change."),
+  ...folderOptions,
+});
+
+export type BubblewrapOptions = z.input<typeof optionsSchema>;
+type Options = z.output<typeof optionsSchema>;
+
+/** Root keeps its capabilities unless they are dropped, and could then mount the system writable again. */
+const ISOLATION = ["--unshare-all", "--as-pid-1", "--die-with-parent", "--new-session", "--cap-drop", "ALL"];
+
+/** Runs commands on this machine with a read-only system, a writable work folder, no home folder and no network. */
+export class BubblewrapEnvironment extends BaseEnvironment<Options> {
+  static readonly backend: Backend<Options> = {
+    name: "bubblewrap",
+    options: optionsSchema,
+    channel: "bytes",
+    stdin: "piped",
+    isolates: true,
+    enforces: ["network", "persistent"],
+    probe: async () => (await probeHost()) ?? probeBwrap(),
+    list: (options) => listSandboxes("bubblewrap", options),
+  };
+
+  readonly workFolder = null;
+
+  constructor(options: BubblewrapOptions = {}, hooks?: Hooks) {
+    super(BubblewrapEnvironment.backend, options, hooks);
+  }
+
+  protected async open(signal: AbortSignal): Promise<Sandbox> {
+    const plan = await planMounts(this.options, this.inPlaceFolders);
+    // The host's folder for temporary files is hidden.
+    const { TMPDIR: _, ...env } = inheritedVariables();
+    const command = ({ folder, pipes }: { folder: string; pipes: string }) => ({
+      env,
+      argv: [
+        ...["bwrap", ...ISOLATION, ...(this.options.network === true ? ["--share-net"] : [])],
+        ...mountArguments(plan, folder),
+        ...["--ro-bind", pipes, PIPES_MOUNT, "--remount-ro", "/", "--chdir", plan.cwd, "sh"],
+      ],
+    });
+    return openSupervised(this, { image: null, subfolders: Object.keys(PRIVATE_FOLDERS), command }, signal);
+  }
+}
+
+async function probeBwrap(): Promise<Finding> {
+  const program = await findProgram("bwrap");
+  if (!program) return programMissing("bwrap", "There is no bwrap on the PATH. Install the package bubblewrap.");
+  const probe = { subject: "bwrap", scope: "machine" } as const;
+  try {
+    const args = [...ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "true"];
+    await promisify(execFile)(program, args, { env: inheritedVariables(), timeout: 10_000 });
+    return { probe };
+  } catch (cause) {
+    const message =
+      `It could not make a sandbox: ${messageOf(cause).trim().split("\n").at(-1)}. Allow unprivileged user ` +
+      "namespaces. On Ubuntu that takes an AppArmor profile for bwrap, and in a container a wider seccomp profile.";
+    return { probe, problem: { reason: "permission_denied", remediation: ["grant_access"], message, cause } };
+  }
+}

@@ -1,0 +1,96 @@
+import { existsSync } from "node:fs";
+import type { Backend, Hooks, Sandbox } from "../../src/environment/backend.ts";
+import { BaseEnvironment } from "../../src/environment/base.ts";
+import { findProgram } from "../../src/environment/child-process.ts";
+import { GuesthouseError, hasCode, messageOf } from "../../src/environment/errors.ts";
+import { type Finding, notConfigured, programMissing } from "../../src/environment/verdict.ts";
+import { launcherVariables } from "../launcher.ts";
+import { hostPath, listSandboxes, sandboxesRoot } from "../supervised/folders.ts";
+import { openSupervised, probeHost, type Recipe } from "../supervised/sandbox.ts";
+import { execArguments, SUBFOLDERS, WORK_FOLDER } from "./arguments.ts";
+import { isSource, prepareImage, temporaryFilesIn } from "./image.ts";
+import { type Options, optionsSchema, type SingularityOptions } from "./options.ts";
+
+export type { SingularityOptions };
+
+/** Runs commands in an Apptainer or Singularity container, with no daemon and no need for root. */
+export class SingularityEnvironment extends BaseEnvironment<Options> {
+  static readonly backend: Backend<Options> = {
+    name: "singularity",
+    options: optionsSchema,
+    channel: "bytes",
+    stdin: "piped",
+    isolates: true,
+    enforces: ["network", "cpu", "memory", "persistent"],
+    probe: async (options) => (await probeHost()) ?? probe(options),
+    list: (options) => listSandboxes("singularity", options),
+  };
+
+  readonly workFolder = WORK_FOLDER;
+
+  constructor(options: SingularityOptions, hooks?: Hooks) {
+    super(SingularityEnvironment.backend, options, hooks);
+    if (this.options.launcher.length > 0 && this.options.driver === "one-shot") {
+      const message = 'A launcher starts one process, and the one-shot driver needs many. Set driver to "auto".';
+      throw new GuesthouseError("unsupported", message);
+    }
+  }
+
+  protected async open(signal: AbortSignal): Promise<Sandbox> {
+    const { options } = this;
+    const program = (await findApptainer(options)) ?? options.program ?? "apptainer";
+    const image = await prepareImage(options, { program, signal, onMessage: (message) => this.progress({ message }) });
+    const recipe: Recipe = {
+      image: image.identity,
+      subfolders: SUBFOLDERS,
+      launched: options.launcher.length > 0,
+      command: (host) => ({
+        argv: [...options.launcher, program, ...execArguments(options, image, host)],
+        // No APPTAINER_BIND or APPTAINERENV_* of the host's is among these.
+        env: { ...launcherVariables(options.launcherEnv), ...temporaryFilesIn(host.folder) },
+      }),
+    };
+    try {
+      return await openSupervised(this, recipe, signal);
+    } catch (error) {
+      throw explain(error, options);
+    }
+  }
+}
+
+function findApptainer({ program }: Options): Promise<string | undefined> {
+  return program ? findProgram(program) : findProgram("apptainer", "singularity");
+}
+
+async function probe(options: Options): Promise<Finding> {
+  const { image, program = "apptainer or singularity" } = options;
+  const [launcher] = options.launcher;
+  if (launcher && !(await findProgram(launcher))) {
+    return programMissing("launcher", `There is no program ${JSON.stringify(launcher)}. Correct the launcher option.`);
+  }
+  // A cluster may have the program on its compute nodes only.
+  if (!launcher && !(await findApptainer(options))) {
+    return programMissing("apptainer", `There is no ${program} here. Install Apptainer, or load its module.`);
+  }
+  if (!isSource(image) && !existsSync(hostPath(image))) {
+    return notConfigured(`There is no image at ${hostPath(image)}. For one in a registry, write docker://NAME.`);
+  }
+  if (/[:,]/.test(sandboxesRoot("singularity", options))) {
+    return notConfigured("An overlay's path cannot hold a colon or a comma. Set sandboxDir to one that has neither.");
+  }
+  return { probe: { subject: launcher ? "launcher" : "apptainer", scope: "machine" } };
+}
+
+/** Only the program knows what the machine allows, so its complaint is given the fix. */
+function explain(cause: unknown, { cpu, memory }: Options): unknown {
+  if (!hasCode(cause, "start_failed")) return cause;
+  const said = messageOf(cause);
+  if ((cpu || memory) && /cgroup/i.test(said)) {
+    const fix = "Remove them, ask the launcher for them, or have cgroups v2 delegated to this user.";
+    const message = `The cpu and memory limits need cgroups, which are not available. ${fix} ${said}`;
+    return new GuesthouseError("unsupported", message, { cause });
+  }
+  if (!/user namespace/i.test(said)) return cause;
+  const fix = "Allow unprivileged user namespaces, or with a setuid installation set userns to false.";
+  return new GuesthouseError("start_failed", `${said} ${fix}`, { cause });
+}

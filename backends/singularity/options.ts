@@ -1,0 +1,28 @@
+import { z } from "zod";
+import { commonOptionsSchema, pathSchema, textSchema } from "../../src/environment/options.ts";
+import { launcherOptions } from "../launcher.ts";
+import { folderOptions } from "../supervised/folders.ts";
+
+const bindSchema = textSchema.regex(
+  /^[^:]+(:\/[^:]*(:r[ow])?)?$/,
+  'expected "HOST", "HOST:/INSIDE" or "HOST:/INSIDE:ro"',
+);
+
+export const optionsSchema = commonOptionsSchema.extend({
+  image: pathSchema.describe("A SIF file, a folder, or a source such as docker://python:3.13-slim."),
+  binds: z.array(bindSchema).default([]).describe('Host paths to mount: "HOST", "HOST:/INSIDE" or "HOST:/INSIDE:ro".'),
+  nv: z.boolean().default(false).describe("Give the sandbox the machine's NVIDIA GPUs."),
+  userns: z
+    .boolean()
+    .optional()
+    .describe("Run in a user namespace. By default it does, except for a root that has every capability."),
+  program: pathSchema.optional().describe("The program to run. By default apptainer, or else singularity."),
+  cacheDir: pathSchema
+    .optional()
+    .describe("The host folder that holds built images. By default, ~/.cache/guesthouse/images."),
+  ...folderOptions,
+  ...launcherOptions,
+});
+
+export type SingularityOptions = z.input<typeof optionsSchema>;
+export type Options = z.output<typeof optionsSchema>;

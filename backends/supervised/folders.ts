@@ -1,0 +1,133 @@
+import { createHash } from "node:crypto";
+import { constants, type FileHandle, mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { z } from "zod";
+import type { ListedSandbox } from "../../src/environment/backend.ts";
+import { GuesthouseError, hasCode, toGuesthouseError } from "../../src/environment/errors.ts";
+import { type CommonOptions, pathSchema } from "../../src/environment/options.ts";
+import { resolvePath } from "../../src/environment/paths.ts";
+import { stateFolder } from "../../src/environment/user-folders.ts";
+import { inheritedVariables } from "../../src/environment/variables.ts";
+import { LOCKED, outcomeOf, supervise } from "./supervisor.ts";
+
+export const folderOptions = {
+  sandboxDir: pathSchema
+    .optional()
+    .describe("The host folder that holds sandboxes' own files. By default, ~/.local/state/guesthouse/sandboxes."),
+};
+
+export type FolderOptions = CommonOptions & { sandboxDir?: string | undefined };
+
+const recordSchema = z.object({
+  version: z.literal(1),
+  id: z.string(),
+  taskId: z.string().nullable(),
+  createdAt: z.iso.datetime(),
+  /** What the files were made on top of. */
+  image: z.string().nullable(),
+});
+
+type SandboxRecord = z.infer<typeof recordSchema>;
+
+/** The host folder that holds one sandbox's record, lock and files. */
+export interface SandboxFolder {
+  path: string;
+  record: SandboxRecord;
+  isNew: boolean;
+}
+
+/** Makes a path that the user wrote absolute, on the host. */
+export function hostPath(path: string): string {
+  return resolve(resolvePath(path, { cwd: process.cwd(), home: homedir() }));
+}
+
+/** A file name for any text. */
+export function digest(text: string): string {
+  return createHash("sha256").update(text).digest("hex").slice(0, 16);
+}
+
+export function sandboxesRoot(backend: string, { sandboxDir }: FolderOptions): string {
+  return join(hostPath(sandboxDir ?? stateFolder("sandboxes")), backend);
+}
+
+/** Makes a sandbox's folder, or finds that of a persistent one. */
+export async function claimFolder(
+  { id, backend, options }: { id: string; backend: { name: string }; options: FolderOptions },
+  image: string | null,
+): Promise<SandboxFolder> {
+  const root = sandboxesRoot(backend.name, options);
+  const taskId = options.taskId ?? (options.persistent ? "default" : null);
+  const draft = join(root, id);
+  const path = options.persistent ? join(root, `task-${digest(String(taskId))}`) : draft;
+  const record: SandboxRecord = { version: 1, id, taskId, createdAt: new Date().toISOString(), image };
+  try {
+    await mkdir(draft, { recursive: true, mode: 0o700 });
+    await writeFile(join(draft, "sandbox.json"), JSON.stringify(record));
+    // Of two processes that make the same persistent sandbox, one finds the other's whole record.
+    await rename(draft, path);
+    return { path, record, isNew: true };
+  } catch (error) {
+    if (!hasCode(error, "ENOTEMPTY", "EEXIST")) {
+      throw toGuesthouseError(error, "start_failed", `Could not write to ${root}. Set sandboxDir to another folder`);
+    }
+  }
+  await rm(draft, { recursive: true });
+  const found = await readRecord(path);
+  if (found) return { path, record: found, isNew: false };
+  throw new GuesthouseError("start_failed", `${path} is damaged, or from a later release. Move it away, or upgrade.`);
+}
+
+export async function listSandboxes(backend: string, options: FolderOptions): Promise<ListedSandbox[]> {
+  const root = sandboxesRoot(backend, options);
+  const listed: ListedSandbox[] = [];
+  for (const name of (await readdir(root).catch(ifAbsent)) ?? []) {
+    const path = join(root, name);
+    const record = await readRecord(path);
+    if (!record) continue;
+    const stop = await openStopPipe(path);
+    await stop?.close();
+    listed.push({
+      id: record.id,
+      taskId: record.taskId,
+      state: stop ? "running" : "stopped",
+      createdAt: new Date(record.createdAt),
+      remove: () => stopAndRemove(path),
+    });
+  }
+  return listed;
+}
+
+/** Removes a sandbox's folder once its lock is free. */
+export async function removeFolder(folder: string): Promise<void> {
+  const remover = await supervise(["true"], { folder, fate: "remove", lockSeconds: 10, env: inheritedVariables() });
+  const { code, said } = await outcomeOf(remover);
+  if (code === 0) return;
+  const why = code === LOCKED ? "It is in use, perhaps on another machine. End it there." : said;
+  throw new GuesthouseError("backend_error", `Could not remove the sandbox in ${folder}. ${why}`);
+}
+
+async function stopAndRemove(folder: string): Promise<void> {
+  const stop = await openStopPipe(folder);
+  await stop?.write("\n").finally(() => stop.close());
+  await removeFolder(folder);
+}
+
+/** Only a live supervisor has the pipe open, so this never mistakes another process for it, as a saved id could. */
+function openStopPipe(folder: string): Promise<FileHandle | undefined> {
+  return open(join(folder, "run", "stop"), constants.O_WRONLY | constants.O_NONBLOCK).catch(ifAbsent);
+}
+
+/** A folder with no record is not ours. */
+async function readRecord(folder: string): Promise<SandboxRecord | undefined> {
+  try {
+    return recordSchema.safeParse(JSON.parse(await readFile(join(folder, "sandbox.json"), "utf8"))).data;
+  } catch (error) {
+    return error instanceof SyntaxError ? undefined : ifAbsent(error);
+  }
+}
+
+function ifAbsent(error: unknown): undefined {
+  if (hasCode(error, "ENOENT", "ENOTDIR", "ENXIO")) return undefined;
+  throw error;
+}

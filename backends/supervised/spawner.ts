@@ -1,0 +1,95 @@
+import { execFile } from "node:child_process";
+import { closeSync, constants, openSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { Socket } from "node:net";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { promisify } from "node:util";
+import { abortable, type Deferred, deferred } from "../../src/environment/abort.ts";
+import type { SandboxProcess } from "../../src/environment/backend.ts";
+import { GuesthouseError } from "../../src/environment/errors.ts";
+import { quoteAll } from "../../src/environment/shell/quote.ts";
+import type { Supervised } from "./supervisor.ts";
+
+/** Where the sandbox sees the host's folder of pipes. It is bound read-only, so no pipe can be swapped for a link. */
+export const PIPES_MOUNT = "/.guesthouse";
+
+const { O_RDONLY, O_WRONLY, O_NONBLOCK } = constants;
+
+/**
+ * Starts processes inside a running sandbox, through its first process, `shell/spawner.sh`. Running the sandbox's
+ * program again would give each process its own network, its own process ids and a second mount of the overlay.
+ */
+export class Spawner {
+  readonly #first: Supervised;
+  readonly #folder: string;
+  readonly #starting = new Map<string, Deferred<boolean>>();
+  #count = 0;
+  #ended = false;
+
+  constructor(first: Supervised, folder: string) {
+    this.#first = first;
+    this.#folder = folder;
+    createInterface({ input: first.stdout })
+      .on("line", (name) => this.#starting.get(name)?.resolve(true))
+      .on("error", () => this.#end())
+      .on("close", () => this.#end());
+    first.unref();
+  }
+
+  async startProcess(argv: readonly string[], signal: AbortSignal): Promise<SandboxProcess> {
+    const starting = this.#start(argv);
+    try {
+      return await abortable(starting, signal);
+    } catch (cause) {
+      Promise.allSettled([starting.then((late) => late.close())]);
+      if (!this.#ended) throw cause;
+      throw new GuesthouseError("sandbox_lost", "The sandbox was ended from outside. Create a new one.", { cause });
+    }
+  }
+
+  async #start(argv: readonly string[]): Promise<SandboxProcess> {
+    const name = String(this.#count++);
+    const paths = ["in", "out", "err"].map((end) => join(this.#folder, `${name}.${end}`)) as [string, string, string];
+    await promisify(execFile)("mkfifo", paths);
+    // A pipe cannot be opened for writing while it has no reader.
+    const standIn = openSync(paths[0], O_RDONLY | O_NONBLOCK);
+    try {
+      const started = openPipes(...paths);
+      if (await this.#request(`${PIPES_MOUNT}/${name}`, argv)) return started;
+      started.close();
+      throw new Error("The sandbox's first process has ended.");
+    } finally {
+      closeSync(standIn);
+      await Promise.all(paths.map((path) => rm(path, { force: true })));
+    }
+  }
+
+  /** Resolves to whether the process has started, and so holds its ends of the pipes. */
+  async #request(pipes: string, argv: readonly string[]): Promise<boolean> {
+    if (this.#ended) return false;
+    const started = deferred<boolean>();
+    this.#starting.set(pipes, started);
+    this.#first.stdin.write(`${quoteAll([pipes, ...argv]).replaceAll("\n", `'"$nl"'`)}\n`);
+    return started.promise.finally(() => this.#starting.delete(pipes));
+  }
+
+  #end(): void {
+    this.#ended = true;
+    for (const started of this.#starting.values()) started.resolve(false);
+  }
+}
+
+function openPipes(input: string, output: string, errors: string): SandboxProcess {
+  const reader = (path: string) => new Socket({ fd: openSync(path, O_RDONLY | O_NONBLOCK), writable: false });
+  const stdin = new Socket({ fd: openSync(input, O_WRONLY | O_NONBLOCK), readable: false });
+  const [stdout, stderr] = [reader(output), reader(errors)];
+  return {
+    stdin,
+    stdout,
+    stderr,
+    close() {
+      for (const stream of [stdin, stdout, stderr]) stream.destroy();
+    },
+  };
+}
