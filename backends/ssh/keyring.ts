@@ -6,19 +6,28 @@ import { expandHome, readIfPresent } from "./user-files.ts";
 
 const DEFAULT_KEYS = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"];
 
-/** Hears what was tried or passed over, for the message if the login fails. */
-type Note = (what: string) => void;
+/** How one login has gone so far. */
+export interface Dialogue {
+  /** The methods that the server says it will take. */
+  methods: readonly string[];
+  /** What was tried or passed over, for the message if the login fails. */
+  notes: string[];
+}
 
 /** The keys that one environment logs in with. Unlocking a key is slow by design, so each is unlocked once. */
 export class Keyring {
   readonly #parsed = new Map<string, ParsedKey | Error>();
 
-  /** The ways to log in, best first, since a server hangs up after a few wrong keys. */
-  async *attempts({ user: username, credentials }: Hop, note: Note): AsyncGenerator<AnyAuthMethod, undefined> {
-    const { keyFiles, identitiesOnly, agent = "", passphrase, password } = credentials;
-    // Some servers, such as Tailscale's, know who is calling and ask for nothing.
-    yield { type: "none", username };
+  /** The ways to log in, best first, since a server hangs up after a few wrong ones. */
+  async *attempts(hop: Hop, dialogue: Dialogue): AsyncGenerator<AnyAuthMethod, undefined> {
+    // This asks which methods there are. Some servers, such as Tailscale's, know who is calling and want no more.
+    yield { type: "none", username: hop.user };
+    if (dialogue.methods.includes("publickey")) yield* this.#keys(hop, (what) => void dialogue.notes.push(what));
+    yield* passwordAttempts(hop, dialogue);
+  }
 
+  async *#keys({ user: username, credentials }: Hop, note: (what: string) => undefined): AsyncGenerator<AnyAuthMethod> {
+    const { keyFiles, identitiesOnly, agent = "", passphrase } = credentials;
     const held = new Set(agent ? await listAgentKeys(agent, note) : []);
     const fromAgent = (key: ParsedKey): AnyAuthMethod => {
       held.delete(key);
@@ -40,9 +49,6 @@ export class Keyring {
       note(`the agent's key ${key.comment || key.type} was refused`);
       yield fromAgent(key);
     }
-    if (password === undefined) return;
-    note("the password was refused");
-    yield { type: "password", username, password };
   }
 
   #unlock(text: string, passphrase: string | undefined): ParsedKey | Error {
@@ -52,12 +58,32 @@ export class Keyring {
   }
 }
 
+function* passwordAttempts(
+  { user: username, credentials }: Hop,
+  { methods, notes }: Dialogue,
+): Generator<AnyAuthMethod> {
+  const { password } = credentials;
+  if (password === undefined) return;
+  if (methods.includes("password")) {
+    notes.push("the password was refused");
+    yield { type: "password", username, password };
+  } else if (methods.includes("keyboard-interactive")) {
+    notes.push("the password was refused, or the server asked for more");
+    yield {
+      type: "keyboard-interactive",
+      username,
+      prompt: (_name, _instructions, _language, prompts, answer) =>
+        answer(prompts.map(({ prompt }) => (/password/i.test(prompt) ? password : ""))),
+    };
+  }
+}
+
 function explain({ message }: Error, passphrase: string | undefined): string {
   if (!/passphrase/i.test(message)) return `is not a private key that can be used (${message})`;
   return passphrase ? "is not unlocked by the passphrase" : "is encrypted: add it with ssh-add, or set passphrase";
 }
 
-async function listAgentKeys(socket: string, note: Note): Promise<ParsedKey[]> {
+async function listAgentKeys(socket: string, note: (what: string) => void): Promise<ParsedKey[]> {
   const agent = new ssh2.OpenSSHAgent(socket);
   try {
     return ((await promisify(agent.getIdentities).call(agent)) ?? []) as ParsedKey[];
@@ -71,7 +97,8 @@ async function listAgentKeys(socket: string, note: Note): Promise<ParsedKey[]> {
 async function findHeld(held: Set<ParsedKey>, path: string, text: string): Promise<ParsedKey | undefined> {
   if (held.size === 0) return undefined;
   const source = /OPENSSH PRIVATE|^\S+ AAAA/.test(text) ? text : ((await readIfPresent(`${path}.pub`)) ?? "");
-  const bytes = Buffer.from(/-----\s+([^-]+)|^\S+ (\S+)/.exec(source)?.findLast(Boolean) ?? "", "base64");
+  const [, armoured, oneLine] = /KEY-----([^-]+)|^\S+ (AAAA\S+)/.exec(source) ?? [];
+  const bytes = Buffer.from(armoured ?? oneLine ?? "", "base64");
   return [...held].find((key) => bytes.includes(key.getPublicSSH()));
 }
 

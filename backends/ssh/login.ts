@@ -2,13 +2,15 @@ import ssh2, { type AnyAuthMethod, type Client, type ConnectConfig } from "ssh2"
 import { abortable, after, deferred } from "../../src/environment/abort.ts";
 import { GuesthouseError, messageOf } from "../../src/environment/errors.ts";
 import { unavailableError } from "../../src/environment/verdict.ts";
-import type { Keyring } from "./keyring.ts";
+import type { Dialogue, Keyring } from "./keyring.ts";
 import { checkHostKey, hostKeyAlgorithms, readKnownKeys } from "./known-hosts.ts";
 import type { Hop } from "./route.ts";
 import { openTransport, type Transport } from "./transport.ts";
 
 /** How many unanswered keepalives make up the link's timeout. */
 const KEEPALIVES = 4;
+/** An agent may be waiting for its owner to approve. sshd itself waits this long. */
+const AUTHENTICATION_TIMEOUT_MS = 120_000;
 /** What sshd says as it hangs up after a few wrong keys. */
 const TOO_MANY_FAILURES = /too many authentication failures/i;
 
@@ -24,7 +26,7 @@ export class Login {
   readonly #hop: Hop;
   readonly #jump: Login | undefined;
   readonly #ready = deferred();
-  readonly #tried: string[] = [];
+  readonly #dialogue: Dialogue = { methods: [], notes: [] };
   #transport: Transport | undefined;
   #closed = false;
 
@@ -34,19 +36,19 @@ export class Login {
     this.client.on("ready", this.#ready.resolve);
     this.client.on("error", (error) => {
       // ssh2 goes on to the next key when the agent will not sign.
-      if (error.level === "agent") this.#tried.push(`the agent did not sign (${error.message})`);
+      if (error.level === "agent") this.#dialogue.notes.push(`the agent did not sign (${error.message})`);
       else this.#fail(error);
     });
-    for (const event of ["end", "close"] as const) {
-      this.client.on(event as "end", () => this.#fail(new Error("the connection was closed")));
-    }
+    const onClosed = () => this.#fail(new Error("the connection was closed"));
+    this.client.on("end", onClosed).on("close", onClosed);
   }
 
   static async open(hop: Hop, context: LoginContext): Promise<Login> {
     const login = new Login(hop, hop.jump && (await Login.open(hop.jump, context)));
-    using _ = after(hop.connectTimeoutMs, () =>
-      login.#fail(new Error(`no answer in ${hop.connectTimeoutMs / 1000} s`)),
-    );
+    const limit = (ms: number) => after(ms, () => login.#fail(new Error(`no answer in ${ms / 1000} s`)));
+    using untilHandshake = limit(hop.connectTimeoutMs);
+    using _ = limit(hop.connectTimeoutMs + AUTHENTICATION_TIMEOUT_MS);
+    login.client.once("handshake", untilHandshake[Symbol.dispose]);
     try {
       await abortable(Promise.all([login.#connect(context), login.#ready.promise]), context.signal);
       return login;
@@ -80,7 +82,7 @@ export class Login {
       keepaliveCountMax: KEEPALIVES,
       algorithms: { serverHostKey: hostKeyAlgorithms(known) },
       hostVerifier: this.#verifier((key) => checkHostKey(trust, known, key)),
-      authHandler: this.#authenticator(keyring.attempts(this.#hop, (what) => this.#tried.push(what))),
+      authHandler: this.#authenticator(keyring.attempts(this.#hop, this.#dialogue)),
     });
     if (this.#closed) this.#transport.stream.destroy();
   }
@@ -100,7 +102,8 @@ export class Login {
   }
 
   #authenticator(attempts: AsyncIterator<AnyAuthMethod, undefined>): ConnectConfig["authHandler"] {
-    return (_methodsLeft, _partialSuccess, next) => {
+    return (methods, _partialSuccess, next) => {
+      this.#dialogue.methods = methods ?? [];
       attempts
         .next()
         .then(({ value }) => (value ? next(value) : this.#fail(this.#refusal())))
@@ -114,8 +117,10 @@ export class Login {
   }
 
   #refusal(fix = "Set key to one that the account accepts, or add that key with ssh-add."): GuesthouseError {
-    const tried = this.#tried.join("; ") || "there is no key in ~/.ssh or in an agent";
-    return new GuesthouseError("authentication_failed", `Could not log in as ${this.#hop.label}: ${tried}. ${fix}`);
+    const { methods, notes } = this.#dialogue;
+    const tried = notes.join("; ") || "there was no key or password to try";
+    const message = `Could not log in as ${this.#hop.label}, which takes ${methods.join(" or ")}: ${tried}. ${fix}`;
+    return new GuesthouseError("authentication_failed", message);
   }
 
   #explain(cause: unknown): GuesthouseError {
@@ -124,6 +129,10 @@ export class Login {
       return this.#refusal("The server allows no more tries. Set key to the right one, which is then tried first.");
     }
     const { label, jump, proxyCommand } = this.#hop;
+    if (/no matching/.test(messageOf(cause))) {
+      const message = `${label} shares no algorithm with ssh2 (${messageOf(cause)}). Use the command backend with ssh.`;
+      return new GuesthouseError("unsupported", message, { cause });
+    }
     const way = jump ? ` through ${jump.label}` : proxyCommand ? " through its ProxyCommand" : "";
     // When every address of a name fails, Node's error has no message of its own.
     const reason = (cause instanceof AggregateError ? cause.errors : [cause]).map(messageOf).join(", ");

@@ -1,4 +1,4 @@
-import { connect } from "node:net";
+import { connect, type Socket } from "node:net";
 import { Duplex } from "node:stream";
 import { promisify } from "node:util";
 import type { Client } from "ssh2";
@@ -17,7 +17,20 @@ export async function openTransport({ host, port, proxyCommand }: Hop, jump: Cli
   if (jump) return { stream: await promisify(jump.forwardOut).call(jump, "127.0.0.1", 0, host, port) };
   if (proxyCommand) return startProxy(proxyCommand);
   // With Nagle's algorithm on, every round trip waits for a delayed acknowledgement.
-  return { stream: connect({ host, port }).setNoDelay(true) };
+  return { stream: gatherWrites(connect({ host, port }).setNoDelay(true)) };
+}
+
+/** Without its native binding, ssh2 writes each packet in three pieces, and each would be a TCP segment. */
+function gatherWrites(socket: Socket): Socket {
+  const write = socket.write.bind(socket);
+  socket.write = (chunk: Uint8Array) => {
+    if (!socket.writableCorked) {
+      socket.cork();
+      process.nextTick(() => socket.uncork());
+    }
+    return write(chunk);
+  };
+  return socket;
 }
 
 async function startProxy(command: string): Promise<Transport> {

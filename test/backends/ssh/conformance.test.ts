@@ -1,7 +1,7 @@
 import { vi } from "vitest";
-import { SshEnvironment } from "../../backends/ssh/index.ts";
-import { testConformance } from "../support/conformance.ts";
-import { describeWith, lab } from "../support/lab.ts";
+import { SshEnvironment } from "../../../backends/ssh/index.ts";
+import { testConformance } from "../../support/conformance.ts";
+import { describeWith, lab } from "../../support/lab.ts";
 
 vi.stubEnv("SSH_AUTH_SOCK", undefined);
 

@@ -1,0 +1,184 @@
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { text } from "node:stream/consumers";
+import { expect, test } from "vitest";
+import { until } from "../../../src/conformance/case.ts";
+import { quoteAll } from "../../../src/environment/shell/quote.ts";
+import { MiB } from "../../../src/environment/units.ts";
+import { describeWith, lab } from "../../support/lab.ts";
+import {
+  connect,
+  expectLogin,
+  expectRefusal,
+  fingerprint,
+  listen,
+  publicKey,
+  startSshd,
+  useEmptyHome,
+  write,
+} from "./fixtures.ts";
+
+const { key, user } = lab.ssh;
+const { signal } = new AbortController();
+useEmptyHome();
+
+describeWith("ssh", "the way to a host", () => {
+  test("an alias in ~/.ssh/config leads through a chain of jump hosts, and cleanup leaves them all", async () => {
+    const servers = [await startSshd(), await startSshd(), await startSshd()] as const;
+    const [first, second, target] = servers;
+    write(
+      ".ssh/config",
+      `Host box\n Port ${target.port}\n ProxyJump gate,${second.address}\nHost gate\n Port ${first.port}
+       Host *\n HostName 127.0.0.1\n User ${user}\n IdentityFile ${key}`,
+    );
+    await expectLogin({ host: "box", config: "~/.ssh/config" });
+    expect(servers.map((server) => server.logins())).toEqual([1, 1, 1]);
+    await until("every link is closed", () => servers.every((server) => server.openLinks() === 0));
+  });
+
+  test("the key of each hop is checked", async () => {
+    const [jump, target] = [await startSshd(), await startSshd()];
+    const options = { host: target.address, proxyJump: jump.address, key };
+    for (const [known, unknown] of [
+      [target, jump],
+      [jump, target],
+    ] as const) {
+      write(".ssh/known_hosts", `${known.name} ${publicKey(known.hostKey)}`);
+      await expectRefusal(options, "host_key_rejected", unknown.name, fingerprint(unknown.hostKey));
+    }
+    await until("the jump host is left", () => jump.openLinks() === 0);
+  });
+
+  test("a jump host that will not forward is named", async () => {
+    const [jump, target] = [await startSshd({ settings: ["AllowTcpForwarding no"] }), await startSshd()];
+    await expectRefusal(
+      { host: target.address, proxyJump: jump.address, key },
+      "unavailable",
+      `through ${jump.address}`,
+    );
+  });
+
+  test("a ProxyCommand carries the connection, and its complaint is passed on", async () => {
+    const { address: host, args, logins } = await startSshd();
+    await expectLogin({ host, key, config: write("config", `ProxyCommand /usr/sbin/sshd ${quoteAll(args)}`) });
+    const config = write("config", `ProxyCommand sh -c 'echo "no tunnel = %r #%h" >&2'`);
+    await expectRefusal({ host, key, config }, "unavailable", `no tunnel = ${user} #127.0.0.1`);
+    expect(logins()).toBe(0);
+  });
+
+  test("a closed port or a silent server is unreachable, with a verdict", async () => {
+    const server = createServer((socket) => socket.resume());
+    const options = { host: "127.0.0.1", port: await listen(server), config: write("config", "ConnectTimeout 1") };
+    await expectRefusal(options, "unavailable", "no answer in 1 s");
+    await once(server.close(), "close");
+    const error = await expectRefusal(options, "unavailable", "ECONNREFUSED");
+    expect(error).toMatchObject({ retryable: true, verdict: { available: false, reason: "unreachable" } });
+  });
+
+  test("a server with only outdated algorithms is not called unreachable", async () => {
+    const { address: host } = await startSshd({ settings: ["Ciphers 3des-cbc"] });
+    await expectRefusal({ host, key }, "unsupported", "no algorithm");
+  });
+
+  test("cleanup during a login hangs up", async () => {
+    const server = createServer();
+    const env = connect({ host: "127.0.0.1", port: await listen(server) });
+    const refused = expect(env.start()).rejects.toMatchObject({ code: "closed" });
+    const [socket] = await once(server, "connection");
+    await Promise.all([env.cleanup(), refused, once(socket.resume(), "close")]);
+  });
+});
+
+describeWith("ssh", "connections", () => {
+  test("one login serves every call, through renewals of the session keys", async () => {
+    const { address: host, logins } = await startSshd({ settings: ["RekeyLimit 1M"] });
+    const env = connect({ host, key });
+    const stdin = Buffer.alloc(4 * MiB, "0123456");
+    const { stdout } = await env.execute("cat", { stdin, encoding: "buffer", maxOutputBytes: 16 * MiB });
+    expect(stdout.equals(stdin)).toBe(true);
+    await Promise.all(Array.from({ length: 20 }, () => env.execute("true")));
+    expect(logins()).toBe(1);
+  });
+
+  test.for([
+    { sessions: 10, processes: 50, connections: 6 },
+    { sessions: 2, processes: 5, connections: 3 },
+  ])("$processes processes run at once where a connection may have $sessions", async (row) => {
+    const { address: host, logins } = await startSshd({ settings: [`MaxSessions ${row.sessions}`] });
+    const { sandbox } = await connect({ host, key }).session();
+    const numbers = Array.from({ length: row.processes }, (_, index) => `${index}\n`);
+    const shells = await Promise.all(numbers.map(() => sandbox.startProcess(["sh"], signal)));
+    for (const [index, shell] of shells.entries()) shell.stdin?.end(`echo ${index}`);
+    expect(await Promise.all(shells.map((shell) => text(shell.stdout)))).toEqual(numbers);
+    expect(logins()).toBe(row.connections);
+  });
+
+  test("a process that is let go frees its session, even with output unread", async () => {
+    const { address: host, logins } = await startSshd();
+    const env = connect({ host, key });
+    const { sandbox } = await env.session();
+    for (let round = 0; round < 12; round++) {
+      const shell = await sandbox.startProcess(["sh"], signal);
+      shell.stdin?.write("yes\n");
+      await once(shell.stdout, "readable");
+      shell.close();
+      await env.execute("true");
+    }
+    expect(logins()).toBe(1);
+  });
+
+  test("a slow reader holds back the writer, in both directions", async () => {
+    const { address: host } = await startSshd();
+    const env = connect({ host, key });
+    const cat = await (await env.session()).sandbox.startProcess(["cat"], signal);
+    let sent = 0;
+    for (let count = 0; count < 32; count++) cat.stdin?.write(Buffer.alloc(MiB), () => sent++);
+    cat.stdin?.end();
+    // More than that passes by on the same connection.
+    await env.execute("cat >/dev/null", { stdin: Buffer.alloc(48 * MiB) });
+    expect(sent).toBeLessThan(16);
+    expect((await text(cat.stdout)).length).toBe(32 * MiB);
+  });
+
+  test("a server that allows no session is an error", async () => {
+    const { address: host, logins } = await startSshd({ settings: ["MaxSessions 0"] });
+    await expectRefusal({ host, key }, "start_failed", "started no shell");
+    expect(logins()).toBe(1);
+  });
+
+  test.for([
+    { fault: "cut", jumps: false },
+    { fault: "cut", jumps: true },
+    { fault: "freeze", jumps: false },
+    { fault: "freeze", jumps: true },
+  ] as const)("after a $fault (jump host: $jumps) the next call reconnects", async ({ fault, jumps }) => {
+    const [target, jump] = [await startSshd(), jumps ? await startSshd() : undefined];
+    const linkTimeoutMs = fault === "freeze" ? 2000 : undefined;
+    const env = connect({ host: target.address, proxyJump: jump?.address, key, linkTimeoutMs });
+    await env.execute("export KEPT=1");
+    const broken = env.execute("echo started; sleep 300", { onStdout: () => (jump ?? target)[fault]() });
+    await expect(broken).rejects.toMatchObject({ code: "outcome_unknown" });
+    expect((await env.execute("echo $KEPT")).output).toBe("1\n");
+    expect(target.logins()).toBe(2);
+  });
+});
+
+describeWith("ssh", "folders", () => {
+  test("commands start in the home, and the work folder goes with cleanup", async () => {
+    const [env, observer] = [connect(lab.ssh), connect(lab.ssh)];
+    expect((await env.session()).sandbox.id).toBe(`${user}@127.0.0.1:${lab.ssh.port}`);
+    expect((await env.execute(`[ "$PWD" = "$HOME" ] && mkdir ${env.workFolder}`)).returncode).toBe(0);
+    await env.cleanup();
+    expect((await observer.execute(`test -e ${env.workFolder}`)).returncode).toBe(1);
+  });
+
+  test("a persistent work folder is found again by its task, and by no other", async () => {
+    const options = { ...lab.ssh, persistent: true, taskId: `../a task ${crypto.randomUUID()}` };
+    const first = connect(options);
+    await first.execute(`mkdir ${first.workFolder} && echo kept > ${first.workFolder}/note`);
+    await first.cleanup();
+    const second = connect(options);
+    expect((await second.execute(`cat ${second.workFolder}/note && rm -r ${second.workFolder}`)).output).toBe("kept\n");
+    expect(connect({ ...options, taskId: options.taskId.replace(" ", "/") }).workFolder).not.toBe(first.workFolder);
+  });
+});
