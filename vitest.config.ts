@@ -9,6 +9,7 @@ export default defineConfig({
     reporters: ["default", "./test/support/tally.ts"],
     // Most tests wait on a sandbox or a timeout, so one worker for each core would leave the cores idle.
     maxWorkers: Math.min(3 * availableParallelism(), 12),
+    slowTestThreshold: 5000,
     testTimeout: 60_000,
     hookTimeout: 120_000,
   },

@@ -7,7 +7,8 @@ failed=
 
 check() {
   echo "--- $*"
-  "$@" || failed="$failed $1"
+  "$@" || failed="$failed
+  $*"
 }
 
 # shellcheck disable=SC2329 # `check` calls it
