@@ -1,0 +1,84 @@
+"""The life of one forked Guest: it confines itself, waits for a Run, and runs it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+import threading
+from typing import Any, NoReturn
+
+from guest import program
+from guest.confinement import Confinement
+
+# Follows the last line, so that the resident need not wait for the process to go.
+END = "\x04"
+_LINK_FD = 3
+
+
+class PipeLink:
+    def __init__(self) -> None:
+        self._input = open(_LINK_FD, "rb", closefd=False)  # noqa: SIM115
+        self._sending = threading.Lock()
+
+    def send(self, line: str, ending: str = "\n") -> None:
+        data = memoryview(f"{line}{ending}".encode())
+        with self._sending:
+            while data:
+                data = data[os.write(_LINK_FD, data) :]
+
+    def receive(self) -> bytes:
+        return self._input.readline() or os._exit(1)
+
+
+def prepare_for_forking() -> None:
+    output: Any = sys.stdout
+    output.reconfigure(line_buffering=True)  # so that a Run that is cut short still shows what it printed
+    errors: Any = sys.stderr
+    errors.reconfigure(line_buffering=True)
+
+
+def main(scratch: str, streams: list[int], confinement: Confinement) -> NoReturn:
+    try:
+        _take_over(*streams)
+        _live(scratch, confinement)
+    except BaseException as error:
+        os.write(2, f"{type(error).__name__}: {error}\n".encode(errors="replace"))
+    finally:
+        os._exit(1)
+
+
+def _take_over(link: int, stdout: int, stderr: int) -> None:
+    os.dup2(stdout, 1)
+    os.dup2(stderr, 2)
+    os.dup2(link, _LINK_FD, inheritable=False)
+    os.setpgid(0, 0)
+
+
+def _live(scratch: str, confinement: Confinement) -> None:
+    # All that can be done ahead of the Run is done while this is still a spare.
+    os.environ.update(HOME=scratch, TMPDIR=scratch)
+    os.chdir(scratch)
+    confinement.begin(scratch, first_unwanted_fd=_LINK_FD + 1)
+    if generator := sys.modules.get("numpy.random"):
+        generator.seed()
+    link = PipeLink()
+    own_pid = os.getpid()
+    os.register_at_fork(after_in_child=_leave_link)
+
+    workspace: dict[str, Any] | None = json.loads(os.read(_LINK_FD, int(os.read(_LINK_FD, 8))))
+    confinement.complete(workspace)
+    if workspace:
+        os.chdir(workspace["path"])
+        sys.path.append(workspace["path"])
+    last_line = program.run(link)
+    if os.getpid() == own_pid:
+        link.send(last_line, f"\n{END}")
+    os._exit(0)
+
+
+def _leave_link() -> None:
+    """A process that the program forks must not hide the Guest's end by holding its link open."""
+    with contextlib.suppress(OSError):
+        os.dup2(0, _LINK_FD, inheritable=False)

@@ -1,0 +1,79 @@
+"""Landlock: which files a Guest can open."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import site
+import stat
+import struct
+import sys
+from typing import Iterable
+
+from guest import kernel
+
+# The same on every architecture.
+CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446
+# The first versions that govern truncate() and signals.
+TRUNCATE_VERSION, SCOPE_VERSION = 3, 6
+
+_EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
+_MAKE_CHAR, _MAKE_SOCK, _MAKE_BLOCK, _TRUNCATE, _IOCTL_DEV = 1 << 6, 1 << 9, 1 << 11, 1 << 14, 1 << 15
+_FOR_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
+_RIGHTS_BY_VERSION = {1: 13, 2: 14, 3: 15, 4: 15}
+_SCOPE_SOCKETS_AND_SIGNALS = 3
+_RULE_PATH_BENEATH = 1
+
+READ = _EXECUTE | _READ_FILE | _READ_DIR
+WRITE = ~(_MAKE_CHAR | _MAKE_SOCK | _MAKE_BLOCK | _IOCTL_DEV)
+
+# What the standard library and compiled packages load while they run.
+_SYSTEM_FILES = (
+    *("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache"),
+    *("/usr/share/zoneinfo", "/etc/localtime", "/etc/mime.types", "/dev/urandom", "/dev/random", "/dev/zero"),
+)
+_PROGRAMS = ("/bin", "/usr/bin", "/usr/local/bin", "/usr/libexec")
+
+
+def installation(with_programs: bool) -> list[str]:
+    """Python's own folders. A project that is only linked in, by an editable install, is not among them."""
+    prefixes = {sys.prefix, sys.base_prefix}
+    own = [os.path.join(prefix, name) for prefix in prefixes for name in ("lib", "lib64", "share/zoneinfo")]
+    packages = [os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages()]
+    programs = [*_PROGRAMS, os.path.realpath(sys.executable), f"{sys.prefix}/pyvenv.cfg"] if with_programs else []
+    return [*_SYSTEM_FILES, *own, *packages, *programs]
+
+
+class Landlock:
+    """Made once, in the template. Raises OSError where the kernel has no Landlock."""
+
+    def __init__(self, readable: Iterable[str]) -> None:
+        self.version = kernel.call("syscall", CREATE_RULESET, None, 0, 1)
+        self._handled = (1 << _RIGHTS_BY_VERSION.get(self.version, 16)) - 1
+        self._standing = [(path, READ) for path in _outermost(readable)] + [(os.devnull, WRITE)]
+        self._ruleset = -1
+
+    def begin(self) -> None:
+        scoped = _SCOPE_SOCKETS_AND_SIGNALS if self.version >= SCOPE_VERSION else 0
+        attributes = struct.pack("QQQ", self._handled, 0, scoped)
+        self._ruleset = kernel.call("syscall", CREATE_RULESET, attributes, len(attributes), 0)
+        for path, rights in self._standing:
+            with contextlib.suppress(FileNotFoundError):  # removed since the template started
+                self.allow(path, rights)
+
+    def allow(self, path: str, rights: int) -> None:
+        fd = os.open(path, os.O_PATH)
+        try:
+            rights &= self._handled if stat.S_ISDIR(os.fstat(fd).st_mode) else self._handled & _FOR_FILES
+            kernel.call("syscall", ADD_RULE, self._ruleset, _RULE_PATH_BENEATH, struct.pack("=Qi", rights, fd), 0)
+        finally:
+            os.close(fd)
+
+    def enforce(self) -> None:
+        kernel.call("syscall", RESTRICT_SELF, self._ruleset, 0)
+        os.close(self._ruleset)
+
+
+def _outermost(paths: Iterable[str]) -> list[str]:
+    real = {os.path.realpath(path) for path in paths if os.path.exists(path)}
+    return [path for path in real if not any(path.startswith(f"{other}/") for other in real)]

@@ -1,0 +1,123 @@
+"""Runs the program: compiles it, gives it `inputs` and its capabilities, and says how it ended."""
+
+from __future__ import annotations
+
+import atexit
+import builtins
+import contextlib
+import gc
+import json
+import linecache
+import sys
+import threading
+import traceback
+from types import CodeType, ModuleType
+from typing import Any
+
+from guest import calls, values
+
+FILENAME = "<program>"
+_RUNTIME_FILES = "<guest."
+_MAX_MESSAGE_CHARACTERS = 4000
+_MAX_TRACEBACK_CHARACTERS = 32_000
+
+
+def run(link: calls.Link) -> str:
+    """Reads the job from `link` and runs it. Returns the last line to send, once all output has been flushed."""
+    job = json.loads(link.receive())
+    try:
+        code = _compile(job["code"])
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        return _describe("rejected", "syntax_error", error)
+    # Sent before the program can send anything, so that it cannot claim later that it never ran.
+    link.send("")
+    namespace = _make_namespace(job, link)
+    last_line = _execute(code, namespace, job["maxResultBytes"])
+    # Files that the program left open are flushed when they are collected.
+    namespace.clear()
+    gc.collect()
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        with contextlib.suppress(AttributeError, OSError, ValueError):  # the program closed or replaced it
+            stream.flush()  # pyright: ignore[reportOptionalMemberAccess]
+    return last_line
+
+
+def _compile(source: str) -> CodeType:
+    lines = source.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    linecache.cache[FILENAME] = (len(source), None, [f"{line}\n" for line in lines], FILENAME)
+    return compile(source, FILENAME, "exec", dont_inherit=True)
+
+
+def _make_namespace(job: dict[str, Any], link: calls.Link) -> dict[str, Any]:
+    caller = calls.Caller(link, job["maxArgumentBytes"])
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    for root in {"workspace", *(name.partition(".")[0] for name in job["capabilities"])}:
+        setattr(module, root, calls.Capability(root, caller, job["capabilities"]))
+    for error in (calls.CapabilityError, calls.CapabilityDenied, calls.CapabilityTimeout):
+        setattr(builtins, error.__name__, error)
+    vars(module)["inputs"] = job["inputs"]
+    sys.argv = [FILENAME]
+    return vars(module)
+
+
+def _execute(code: CodeType, namespace: dict[str, Any], max_result_bytes: int) -> str:
+    try:
+        _run_to_the_end(code, namespace)
+        return _describe_result(namespace.get("result"), max_result_bytes)
+    except MemoryError as error:
+        traceback.clear_frames(error.__traceback__)  # makes room to describe it
+        namespace.clear()
+        return _describe("failed", "out_of_memory", error)
+    except BaseException as error:
+        return _describe("failed", "exception", error)
+
+
+def _run_to_the_end(code: CodeType, namespace: dict[str, Any]) -> None:
+    """As the interpreter would: a clean exit is no failure, and threads and exit handlers get to finish."""
+    try:
+        exec(code, namespace)
+    except SystemExit as ending:
+        if ending.code not in (None, 0):
+            raise
+    if threading.active_count() > 1:
+        vars(threading)["_shutdown"]()
+    vars(atexit)["_run_exitfuncs"]()
+
+
+def _describe_result(result: object, max_bytes: int) -> str:
+    try:
+        text = values.encode(result)
+    except values.NotJson as error:
+        return json.dumps({"type": "failed", "code": "result_not_json", "message": str(error)})
+    if len(text) > max_bytes:
+        return json.dumps({"type": "failed", "code": "result_too_large", "message": str(len(text))})
+    return f'{{"type":"completed","result":{text}}}'
+
+
+def _describe(kind: str, code: str, error: BaseException) -> str:
+    report = traceback.TracebackException.from_exception(error)
+    _hide_runtime(report)
+    summary = next(line for line in report.format_exception_only() if not line.startswith(" ")).strip()
+    if kind == "rejected" and isinstance(error, SyntaxError) and error.lineno:
+        summary += f" (line {error.lineno})"
+    return json.dumps(
+        {
+            "type": kind,
+            "code": code,
+            "message": _shorten(summary, _MAX_MESSAGE_CHARACTERS),
+            "traceback": _shorten("".join(report.format()), _MAX_TRACEBACK_CHARACTERS),
+            "call": error.call if isinstance(error, calls.CapabilityError) else 0,
+        }
+    )
+
+
+def _hide_runtime(first: traceback.TracebackException) -> None:
+    reports = [first]
+    for report in reports:
+        report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_RUNTIME_FILES)]
+        grouped: list[traceback.TracebackException] = getattr(report, "exceptions", None) or []
+        reports += filter(None, (report.__cause__, report.__context__, *grouped))
+
+
+def _shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"

@@ -1,0 +1,107 @@
+"""The template forks Guests and ends them. No Run's code or data ever passes through it."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import select
+import signal
+import socket
+from importlib import import_module
+from typing import Any
+
+from guest import child
+from guest.confinement import Confinement
+from resident import keeper, system, tree
+
+_LINK_FD = 3
+
+
+def main(settings: dict[str, Any]) -> None:
+    link = socket.socket(fileno=_LINK_FD)
+    system.set_name("guesthouse")
+    system.adopt_orphans()
+    try:
+        confinement = Confinement(settings)
+        for name in settings["preload"]:
+            import_module(name)
+        enforced = confinement.rehearse()
+    except Exception as error:
+        keeper.send(link, {"problem": f"{type(error).__name__}: {error}"})
+        return
+    child.prepare_for_forking()
+    gc.collect()
+    gc.freeze()  # a Guest's collector then leaves these pages shared
+    keeper.send(link, {"enforced": enforced})
+    Template(link, confinement).serve()
+
+
+class Template:
+    """Each Guest has a control socket. When the resident hangs that up, the Guest is ended and its status sent back."""
+
+    def __init__(self, link: socket.socket, confinement: Confinement) -> None:
+        self._link = link
+        self._confinement = confinement
+        self._guests: dict[int, int] = {}
+        self._events = select.poll()
+        self._events.register(link, select.POLLIN)
+
+    def serve(self) -> None:
+        with contextlib.suppress(EOFError):  # the resident has no more use for it
+            while True:
+                for fd, _ in self._events.poll():
+                    if fd in self._guests:
+                        self._end(fd)
+                    else:
+                        self._fork(*keeper.receive(self._link))
+        for control in list(self._guests):
+            self._end(control)
+
+    def _fork(self, scratch: str, fds: list[int]) -> None:
+        control, *streams = fds
+        try:
+            pid = os.fork()
+        except OSError as error:
+            os.write(streams[-1], f"No process could be started: {error}".encode())
+            os.close(control)
+        else:
+            if pid == 0:
+                child.main(scratch, streams, self._confinement)
+            self._guests[control] = pid
+            self._events.register(control, select.POLLIN)
+        for fd in streams:
+            os.close(fd)
+
+    def _end(self, control: int) -> None:
+        pid = self._guests.pop(control)
+        self._events.unregister(control)
+        os.kill(pid, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError, PermissionError):  # it had no group yet, or that is empty
+            os.killpg(pid, signal.SIGKILL)
+        _, status = os.waitpid(pid, 0)
+        if self._confinement.allows_processes:
+            self._end_orphans()
+        with contextlib.suppress(ConnectionError):  # nobody wanted to know
+            os.write(control, b"%d" % status)
+        os.close(control)
+
+    def _end_orphans(self) -> None:
+        """A living Guest adopts its own orphans, so any that have come here belong to one that has ended."""
+        guests = set(self._guests.values())
+        if not system.LINUX or not set(_children()) - guests:
+            return
+        for orphan in tree.descendants(spared=guests):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(orphan.pid, signal.SIGKILL)
+        tree.end(spared=guests)
+        for pid in set(_children()) - guests:
+            os.waitpid(pid, os.WNOHANG)
+
+
+def _children() -> list[int]:
+    try:
+        with open(f"/proc/self/task/{os.getpid()}/children", "rb") as file:
+            return list(map(int, file.read().split()))
+    except FileNotFoundError:  # not every kernel has this shortcut
+        return [process.pid for process in system.processes() if process.parent == os.getpid()]

@@ -1,0 +1,153 @@
+"""The resident's hold on a template and on the Guests that it has forked."""
+
+from __future__ import annotations
+
+import contextlib
+import marshal
+import os
+import socket
+import sys
+import threading
+from collections import deque
+from typing import Any
+
+from resident import keeper, lifetime
+from resident.jobs import Job
+
+# Each after those that it imports.
+_MODULES = (
+    *("resident", "resident.system", "resident.tree", "resident.keeper"),
+    *("guest", "guest.values", "guest.calls", "guest.program", "guest.kernel", "guest.syscalls", "guest.landlock"),
+    *("guest.seccomp", "guest.confinement", "guest.child", "guest.template"),
+)
+_SPARES = 2
+
+
+class TemplateFailed(Exception):
+    pass
+
+
+class Guest:
+    def __init__(self, template: Template) -> None:
+        self.scratch = os.path.join(lifetime.scratch_folder(), f"guest-{os.urandom(8).hex()}")
+        with contextlib.ExitStack() as ours, contextlib.ExitStack() as theirs:
+            os.mkdir(self.scratch, 0o700)
+            ours.callback(_remove, self.scratch)
+            self._control, their_control = _socket_pair(ours, theirs)
+            self.link, their_link = _socket_pair(ours, theirs)
+            self.stdout, their_stdout = _pipe(ours, theirs)
+            self.stderr, their_stderr = _pipe(ours, theirs)
+            template.send(self.scratch, [their_control, their_link, their_stdout, their_stderr])
+            self._held = ours.pop_all()
+
+    def is_usable(self) -> bool:
+        """A command may have killed a spare, or removed its folder."""
+        try:
+            self.link.recv(1, socket.MSG_DONTWAIT | socket.MSG_PEEK)
+        except BlockingIOError:
+            return os.path.isdir(self.scratch)
+        return False
+
+    def end(self) -> None:
+        """Starts to end the Guest's whole tree. It does not block."""
+        with contextlib.suppress(OSError):  # the template has gone, and its Guests with it
+            self._control.shutdown(socket.SHUT_WR)
+
+    def wait(self) -> int | None:
+        """Ends the Guest. Returns its wait status, or None if that is not known or has been returned before."""
+        self.end()
+        status = self._control.recv(32)
+        return int(status) if status else None
+
+    def close(self) -> None:
+        with self._held:
+            self.wait()
+
+
+class Template:
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self._sending = threading.Lock()
+        self._spares: deque[Guest] = deque()
+        self._stocking = threading.Lock()
+        self._closed = False
+        sources: dict[str, str] = globals()["__spec__"].loader.sources
+        modules = [(name, compile(sources[name], f"<{name}>", "exec", dont_inherit=True)) for name in _MODULES]
+        payload = marshal.dumps((settings, modules))
+        argv = [sys.executable, "-B", "-X", "utf8", "-c", sources["guest.boot"], str(len(payload))]
+        self._link, theirs = socket.socketpair()
+        with theirs, open(os.devnull, "r+b", buffering=0) as null:
+            self._job = Job(argv, {}, [null.fileno()] * 3 + [theirs.fileno()])
+        self._payload = payload
+        self.enforced: list[str] = []
+
+    def start(self) -> None:
+        try:
+            self._link.sendall(self._payload)
+            report, _ = keeper.receive(self._link)
+        except (EOFError, ConnectionError):
+            report = {"problem": f"{sys.executable} ended while it was starting"}
+        if "problem" in report:
+            raise TemplateFailed(report["problem"])
+        self.enforced = report["enforced"]
+        self.restock()
+
+    def has_ended(self) -> bool:
+        return self._job.has_ended()
+
+    def send(self, scratch: str, fds: list[int]) -> None:
+        with self._sending:
+            keeper.send(self._link, scratch, fds)
+
+    def take(self) -> Guest:
+        while spare := self._take_spare():
+            if spare.is_usable():
+                return spare
+            spare.close()
+        return Guest(self)
+
+    def restock(self) -> None:
+        # If a spare cannot be made, the next Run tries for itself and reports why.
+        with self._stocking, contextlib.suppress(OSError):
+            while len(self._spares) < _SPARES and not self._closed:
+                self._spares.append(Guest(self))
+
+    def interrupt(self) -> None:
+        self._job.terminate()
+
+    def close(self) -> None:
+        with self._stocking:
+            self._closed = True
+        self.interrupt()
+        try:
+            self._job.wait()
+        finally:
+            self._link.close()
+            while spare := self._take_spare():
+                spare.close()
+            threading.Thread(target=self._job.release, daemon=True).start()
+
+    def _take_spare(self) -> Guest | None:
+        try:
+            return self._spares.popleft()
+        except IndexError:
+            return None
+
+
+def _socket_pair(ours: contextlib.ExitStack, theirs: contextlib.ExitStack) -> tuple[socket.socket, int]:
+    near, far = socket.socketpair()
+    return ours.enter_context(near), theirs.enter_context(far).fileno()
+
+
+def _pipe(ours: contextlib.ExitStack, theirs: contextlib.ExitStack) -> tuple[int, int]:
+    read_end, write_end = os.pipe()
+    ours.callback(os.close, read_end)
+    theirs.callback(os.close, write_end)
+    os.set_blocking(read_end, False)
+    return read_end, write_end
+
+
+def _remove(folder: str) -> None:
+    try:
+        os.rmdir(folder)
+    except OSError:
+        lifetime.remove_tree(folder)

@@ -1,0 +1,85 @@
+import type { z } from "zod";
+import { validate } from "../environment/validate.ts";
+import type { Capability } from "./capability.ts";
+import { NativeRuntime } from "./native/runtime.ts";
+import { type HostOptionsInput, hostOptionsSchema } from "./options.ts";
+import { freezePlan, type Plan } from "./plan.ts";
+import type { RunRequest } from "./request.ts";
+import type { RunResponse } from "./response.ts";
+import { Run, type RunOptions, type RunSetup } from "./run.ts";
+import { renderStubs } from "./stubs.ts";
+import { Turnstile } from "./turnstile.ts";
+import { WasmRuntime } from "./wasm/runtime.ts";
+import { workspaceCapabilities } from "./workspace/capabilities.ts";
+
+/** `Inputs` gives each handler the type of its own schema. */
+export type HostOptions<Inputs extends readonly z.ZodType[] = z.ZodType[]> = Omit<HostOptionsInput, "capabilities"> & {
+  capabilities?: { readonly [Index in keyof Inputs]: Capability<Inputs[Index]> };
+};
+
+/** Holds all authority, and runs each Python program in a fresh, confined Guest. */
+export class Host<const Inputs extends readonly z.ZodType[] = readonly z.ZodType[]> implements AsyncDisposable {
+  /** What every Run of this Host may do. */
+  readonly plan: Plan;
+  readonly #setup: RunSetup;
+  readonly #runs = new Map<Run, Promise<RunResponse>>();
+  #closed: Promise<void> | undefined;
+
+  constructor(options: HostOptions<Inputs>) {
+    const settings = validate(hostOptionsSchema, options, "options for Host");
+    const { capabilities, workspace, limits, subprocess } = settings;
+    const capabilitiesFor: RunSetup["capabilitiesFor"] = (copy) =>
+      workspace ? [...capabilities, ...workspaceCapabilities(copy, workspace.write, limits)] : capabilities;
+    this.plan = freezePlan(capabilitiesFor(noCopy), {
+      limits,
+      workspace: workspace ? { write: workspace.write, export: workspace.export } : null,
+      subprocess,
+    });
+    const runtimes = { native: new NativeRuntime(settings), wasm: new WasmRuntime(settings) };
+    this.#setup = {
+      settings,
+      plan: this.plan,
+      runtimes,
+      turnstile: new Turnstile(limits.maxParallelRuns),
+      capabilitiesFor,
+    };
+  }
+
+  /** Runs one program. It resolves however the Run ends, also if the request is refused. */
+  async run(request: RunRequest, options: RunOptions = {}): Promise<RunResponse> {
+    const run = new Run(this.#setup, options);
+    if (this.#closed) run.refuse("closed", "This Host has been closed. Create a new one.");
+    const response = run.perform(request);
+    this.#runs.set(run, response);
+    try {
+      return await response;
+    } finally {
+      this.#runs.delete(run);
+    }
+  }
+
+  /** Typed Python stubs of the capabilities, to put in a model's prompt. */
+  stubs(): string {
+    return renderStubs(this.plan.capabilities);
+  }
+
+  /** Cancels the Runs that are under way, and removes all that the Host made. The environment stays up. */
+  close(): Promise<void> {
+    this.#closed ??= this.#close();
+    return this.#closed;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #close(): Promise<void> {
+    for (const run of this.#runs.keys()) run.cancel("The Host was closed.");
+    await Promise.all(this.#runs.values());
+    await Promise.all(Object.values(this.#setup.runtimes).map((runtime) => runtime.close()));
+  }
+}
+
+function noCopy(): never {
+  throw new Error("A Plan describes the workspace's calls, and never makes one.");
+}

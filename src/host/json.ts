@@ -1,0 +1,30 @@
+import { createHash } from "node:crypto";
+
+/** Python's own JSON reader gives up at about a thousand levels. */
+export const MAX_DEPTH = 200;
+
+/** As `JSON.stringify`, but it throws where that would change a value in silence. */
+export function toJson(value: unknown): string {
+  const text = JSON.stringify(value, refuseLossyValue) ?? "null";
+  if (isTooDeep(value)) throw new RangeError(`it is nested more than ${MAX_DEPTH} deep`);
+  return text;
+}
+
+function refuseLossyValue(_key: string, value: unknown): unknown {
+  if (typeof value === "number" && !Number.isFinite(value)) throw new TypeError(`${value} has no JSON form`);
+  if (typeof value === "function" || typeof value === "symbol")
+    throw new TypeError(`a ${typeof value} has no JSON form`);
+  if (value instanceof Map || value instanceof Set || ArrayBuffer.isView(value)) {
+    throw new TypeError(`a ${value.constructor.name} has no JSON form`);
+  }
+  return value;
+}
+
+export function isTooDeep(value: unknown, levelsLeft = MAX_DEPTH): boolean {
+  if (typeof value !== "object" || value === null || "toJSON" in Object(Object.getPrototypeOf(value))) return false;
+  return levelsLeft === 0 || Object.values(value).some((item) => isTooDeep(item, levelsLeft - 1));
+}
+
+export function digestOf(text: string): string {
+  return `sha256:${createHash("sha256").update(text).digest("hex")}`;
+}

@@ -1,0 +1,106 @@
+import { randomUUID } from "node:crypto";
+import { constants } from "node:os";
+import { z } from "zod";
+import { abortable } from "../../environment/abort.ts";
+import type { BaseEnvironment } from "../../environment/base.ts";
+import type { Connection } from "../../environment/resident/connection.ts";
+import { cpuSecondsOf } from "../limits.ts";
+import type { HostSettings } from "../options.ts";
+import { refusal } from "../response.ts";
+import type { GuestRuntime, Launch, Offer, RunningGuest } from "../runtime.ts";
+import { SandboxCopies } from "../workspace/sandbox-copies.ts";
+import { describeGuests } from "./confinement.ts";
+
+const STDOUT_LANE = 1;
+const STDERR_LANE = 2;
+
+const preparedSchema = z.union([
+  z.object({ enforced: z.array(z.string()).max(32) }),
+  z.object({ problem: z.string() }),
+]);
+const exitSchema = z.object({ exitCode: z.int().nullable(), signal: z.int().nullable(), outOfMemory: z.boolean() });
+
+/** Forks Guests from a template in the sandbox. python/guest/service.py is its other half. */
+export class NativeRuntime implements GuestRuntime {
+  readonly #environment: BaseEnvironment;
+  readonly #template;
+  readonly #copies: SandboxCopies;
+  /** A new connection is a new resident, which has no template yet. */
+  #prepared: { connection: Connection; offer: Promise<Offer> } | undefined;
+
+  constructor({ environment, profile, subprocess, preload, readable, limits, workspace }: HostSettings) {
+    this.#environment = environment;
+    this.#copies = new SandboxCopies(environment, workspace);
+    const { memory, maxFileBytes } = limits;
+    const confine = profile !== "trusted";
+    this.#template = {
+      key: randomUUID(),
+      settings: { confine, subprocess, preload, readable, memory, maxFileBytes, cpuSeconds: cpuSecondsOf(limits) },
+    };
+  }
+
+  prepare(signal: AbortSignal): Promise<Offer> {
+    return abortable(this.#currentOffer(), signal);
+  }
+
+  async close(): Promise<void> {
+    const connection = this.#prepared?.connection;
+    this.#prepared = undefined;
+    if (!connection || connection.closed) return;
+    await connection.open("guest.service:stop", this.#template).result(z.unknown());
+    await this.#copies.close();
+  }
+
+  async #currentOffer(): Promise<Offer> {
+    const connection = await (await this.#environment.session()).driver.resident();
+    if (this.#prepared?.connection !== connection) this.#prepared = { connection, offer: this.#makeOffer(connection) };
+    try {
+      return await this.#prepared.offer;
+    } catch (error) {
+      this.#prepared = undefined;
+      throw error;
+    }
+  }
+
+  async #makeOffer(connection: Connection): Promise<Offer> {
+    const { value } = await connection.open("guest.service:prepare", this.#template).result(preparedSchema);
+    if ("problem" in value) {
+      const advice = "Check that the sandbox's Python can import every module in preload.";
+      throw refusal("template_failed", `Python could not get ready (${value.problem.slice(0, 2000)}). ${advice}`);
+    }
+    const description = describeGuests(value.enforced, this.#environment, this.#template.settings);
+    const params = { ...this.#template, ...value, hasProcesses: description.provides.includes("subprocess") };
+    return {
+      ...description,
+      copyWorkspace: (signal) => this.#copies.make(connection, signal),
+      start: (launch) => startGuest(connection, params, launch),
+    };
+  }
+}
+
+function startGuest(connection: Connection, params: object, launch: Launch): RunningGuest {
+  const { job, workspace, signal, onOutput, onLines } = launch;
+  const call = connection.open(
+    "guest.service:run",
+    { ...params, workspace: workspace && { path: workspace.path, readOnly: workspace.readOnly } },
+    {
+      body: Buffer.from(job),
+      signal,
+      onData(chunk, lane) {
+        if (lane === STDOUT_LANE) return onOutput("stdout", chunk);
+        return lane === STDERR_LANE ? onOutput("stderr", chunk) : onLines(chunk);
+      },
+    },
+  );
+  return {
+    send: (line) => call.write(Buffer.from(line)),
+    ended: call.result(exitSchema).then(async ({ value, body }) => {
+      await onLines(body);
+      return { ...value, signal: value.signal === null ? null : signalName(value.signal) };
+    }),
+  };
+}
+
+function signalName(number: number): string {
+  return Object.entries(constants.signals).find(([, known]) => known === number)?.[0] ?? `signal ${number}`;
+}

@@ -1,0 +1,52 @@
+import { z } from "zod";
+import type { Capability } from "./capability.ts";
+import { digestOf } from "./json.ts";
+import type { Limits } from "./limits.ts";
+
+export type JsonSchema = z.core.JSONSchema.JSONSchema;
+
+export interface PlannedCapability {
+  name: string;
+  description: string | null;
+  input: JsonSchema;
+  output: JsonSchema | null;
+  effects: boolean;
+  timeoutMs: number | null;
+  maxCalls: number | null;
+}
+
+/** All that a Run may do, as JSON. It is fixed before any Guest starts, and every receipt carries its hash. */
+export interface Plan {
+  version: 1;
+  hash: string;
+  capabilities: readonly PlannedCapability[];
+  limits: Limits;
+  workspace: { write: boolean; export: string } | null;
+  subprocess: boolean;
+}
+
+export function freezePlan(
+  capabilities: readonly Omit<Capability, "handler">[],
+  grants: Pick<Plan, "limits" | "workspace" | "subprocess">,
+): Plan {
+  const planned = capabilities.map(describe).sort((a, b) => (a.name < b.name ? -1 : 1));
+  const text = JSON.stringify({ version: 1, capabilities: planned, ...grants });
+  return Object.freeze({ ...JSON.parse(text, (_, value) => Object.freeze(value)), hash: digestOf(text) });
+}
+
+function describe(capability: Omit<Capability, "handler">): PlannedCapability {
+  const { name, description = null, effects = true, timeoutMs = null, maxCalls = null } = capability;
+  const input = toJsonSchema(capability.input, "input");
+  const output = capability.output ? toJsonSchema(capability.output, "output") : null;
+  return { name, description, input, output, effects, timeoutMs, maxCalls };
+}
+
+/** A zod 3 schema still checks calls, but cannot describe itself. */
+function toJsonSchema(schema: z.ZodType, io: "input" | "output"): JsonSchema {
+  return "_zod" in schema ? z.toJSONSchema(schema, { io, unrepresentable: "any" }) : {};
+}
+
+/** Each capability's argument names in order, so that a program can also pass them by position. */
+export function parametersOf({ capabilities }: Plan): Record<string, string[]> {
+  return Object.fromEntries(capabilities.map(({ name, input }) => [name, Object.keys(input.properties ?? {})]));
+}

@@ -1,0 +1,86 @@
+import { z } from "zod";
+import type { BaseEnvironment } from "../environment/base.ts";
+import { hasCode, messageOf } from "../environment/errors.ts";
+import type { Requirement } from "./request.ts";
+import { refusal } from "./response.ts";
+import type { GuestRuntime, Offer } from "./runtime.ts";
+
+export const profileSchema = z.enum(["auto", "native", "wasm", "trusted"]);
+export type Profile = z.infer<typeof profileSchema>;
+
+export interface Runtimes {
+  /** Forks Guests in the environment. It throws `unsupported` where there is no Python. */
+  native: GuestRuntime;
+  /** Runs Guests on this machine. */
+  wasm: GuestRuntime;
+}
+
+export interface Placement {
+  offer: Offer;
+  /** Whether the WebAssembly Guest could not serve the Run, so that this is a child attempt. */
+  promoted: boolean;
+}
+
+interface Choice {
+  environment: BaseEnvironment;
+  profile: Profile;
+  promote: boolean;
+}
+
+const FIXES: Record<Requirement, string> = {
+  subprocess: 'The Host must allow it, with subprocess: true on the "native" profile.',
+  native_extension: 'The Host must choose the "native" profile, or set promote: true.',
+  threads: 'The Host must choose the "native" profile, or set promote: true.',
+  network: 'Use a capability, or the Host must choose the "trusted" profile on a backend with a network.',
+};
+
+/** Chooses where a Run goes. The profile is the Host's, and requirements can only rule a place out. */
+export async function place(
+  runtimes: Runtimes,
+  choice: Choice,
+  requirements: readonly Requirement[],
+  signal: AbortSignal,
+): Promise<Placement> {
+  const unmet = ({ provides }: Offer) => requirements.find((requirement) => !provides.includes(requirement));
+  let offer = await firstOffer(runtimes, choice, signal);
+  const promoted = offer.confinement.profile === "wasm" && choice.promote && unmet(offer) !== undefined;
+  if (promoted) offer = await nativeOffer(runtimes, signal, false);
+  const missing = unmet(offer);
+  if (!missing) return { offer, promoted };
+  const message = `The Run requires ${missing}, which a ${offer.confinement.profile} Guest here lacks.`;
+  throw refusal("requirement_unmet", `${message} ${FIXES[missing]}`);
+}
+
+async function firstOffer(runtimes: Runtimes, { environment, profile }: Choice, signal: AbortSignal): Promise<Offer> {
+  if (profile === "trusted") return runtimes.native.prepare(signal);
+  if (profile === "wasm") return runtimes.wasm.prepare(signal);
+  const isSealed = environment.backend.isolates && !environment.options.network;
+  try {
+    return await nativeOffer(runtimes, signal, profile === "auto" && isSealed);
+  } catch (error) {
+    // A Run that is meant for elsewhere never lands on this machine.
+    if (profile !== "auto" || environment.backend.name !== "local" || !isUnavailable(error)) throw error;
+    return runtimes.wasm.prepare(signal).catch((second: unknown) => {
+      throw refusal(
+        "profile_unavailable",
+        `${messageOf(error)} Nor can a WebAssembly Guest start: ${messageOf(second)}`,
+      );
+    });
+  }
+}
+
+async function nativeOffer({ native }: Runtimes, signal: AbortSignal, acceptBackend: boolean): Promise<Offer> {
+  const offer = await native.prepare(signal);
+  const { profile, files } = offer.confinement;
+  if (profile === "native" || acceptBackend) return offer;
+  throw refusal(
+    "profile_unavailable",
+    `A Guest cannot be confined here, as ${files === "landlock" ? "seccomp" : "Landlock"} is not available. ` +
+      "That takes Linux 5.13 or later on x86-64 or arm64, and a Python with ctypes. Use the profile " +
+      '"auto" on a backend that isolates and has no network, or "trusted" to run the program unconfined.',
+  );
+}
+
+function isUnavailable(error: unknown): boolean {
+  return hasCode(error, "unsupported", "profile_unavailable");
+}

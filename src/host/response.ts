@@ -1,0 +1,124 @@
+import { GuesthouseError, messageOf } from "../environment/errors.ts";
+
+export type Disposition = "completed" | "not_started" | "guest_error" | "timed_out" | "cancelled" | "ambiguous";
+
+export interface RunError {
+  stage: "admission" | "guest" | "host_call" | "cleanup";
+  code: string;
+  message: string;
+  /** The program's own lines, where Python raised an exception. */
+  traceback: string | null;
+}
+
+/** The Broker's word on one call. Nothing in it but the name and the digest of the arguments comes from the Guest. */
+export interface Receipt {
+  /** Counts from 1, in the order in which the calls arrived. */
+  sequence: number;
+  capability: string;
+  outcome: "ok" | "denied" | "error" | "timeout";
+  /** Why, unless the outcome is `ok`. */
+  code: string | null;
+  executionId: string;
+  planHash: string;
+  requestDigest: string;
+  replyDigest: string;
+  durationMs: number;
+}
+
+/** What was enforced on a Guest. `backend` means only the sandbox's own walls, and `none` means nothing. */
+export interface Confinement {
+  /** `backend` is what `auto` accepts in an isolated, offline sandbox whose kernel cannot do `native`. */
+  profile: "native" | "wasm" | "backend" | "trusted";
+  /** The mechanism that keeps the Guest from other files, such as `landlock`. */
+  files: string;
+  /** The mechanism that keeps it from the network, such as `seccomp`. */
+  network: string;
+  /** The mechanism that keeps it from other processes. */
+  processes: string;
+  /** Whether it has no capabilities and can gain no privileges. */
+  privilegesDropped: boolean;
+  limits: ("memory" | "cpu" | "processes" | "fileSize")[];
+}
+
+export interface Change {
+  /** Relative to the workspace. */
+  path: string;
+  change: "added" | "modified" | "deleted";
+  /** Of the new content, for a file. */
+  digest: string | null;
+  /** `applied`, or why it did not come back. */
+  status: string;
+}
+
+export interface Metrics {
+  /** From the request to the response. */
+  durationMs: number;
+  /** The part of that in which the program ran. */
+  guestMs: number;
+  calls: number;
+  /** All that was printed. It is more than the response holds if the middle was left out. */
+  stdoutBytes: number;
+  stderrBytes: number;
+}
+
+export interface RunIdentity {
+  /** Made by the Host, for the Run and all its attempts. */
+  id: string;
+  /** The request's `run_id`. */
+  label: string | null;
+  /** Null if the request was refused before it could be read. */
+  codeDigest: string | null;
+  planHash: string;
+  /** The `executionId` of the attempt that this one was promoted from. */
+  parentExecutionId: string | null;
+}
+
+export interface RunResponse {
+  disposition: Disposition;
+  result: unknown;
+  stdout: string;
+  stderr: string;
+  error: RunError | null;
+  receipts: Receipt[];
+  /** What the Run changed in a writable workspace, if that was exported. */
+  changes: Change[];
+  runIdentity: RunIdentity;
+  executionId: string;
+  /** Null if no Guest was chosen. */
+  confinement: Confinement | null;
+  metrics: Metrics;
+}
+
+/** How a Run ended. */
+export type Ending = Pick<RunResponse, "disposition" | "result" | "error">;
+
+export function failure(
+  disposition: Disposition,
+  stage: RunError["stage"],
+  code: string,
+  message: string,
+  traceback: string | null = null,
+): Ending {
+  return { disposition, result: null, error: { stage, code, message, traceback } };
+}
+
+/** Thrown, or given as an abort's reason, to end a Run in a known way. */
+export class RunStopped extends Error {
+  readonly code: string;
+  readonly ending: Ending;
+
+  constructor(...how: Parameters<typeof failure>) {
+    super(how[3]);
+    this.code = how[2];
+    this.ending = failure(...how);
+  }
+}
+
+export function refusal(code: string, message: string): RunStopped {
+  return new RunStopped("not_started", "admission", code, message);
+}
+
+export function endingOf(error: unknown, disposition: Disposition, stage: RunError["stage"]): Ending {
+  if (error instanceof RunStopped) return error.ending;
+  return failure(disposition, stage, error instanceof GuesthouseError ? error.code : "host_error", messageOf(error));
+}

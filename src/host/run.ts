@@ -1,0 +1,223 @@
+import { randomUUID } from "node:crypto";
+import { onAbort } from "../environment/abort.ts";
+import type { OutputStream } from "../environment/driver.ts";
+import { hasCode, messageOf } from "../environment/errors.ts";
+import { HeadAndTail } from "../environment/head-and-tail.ts";
+import { Broker } from "./broker.ts";
+import type { Capability } from "./capability.ts";
+import { Clock } from "./clock.ts";
+import { Conversation } from "./conversation.ts";
+import { endingFromExit, endingFromMessage } from "./ending.ts";
+import { digestOf } from "./json.ts";
+import { encodeJob, MessageReader } from "./messages.ts";
+import type { HostSettings } from "./options.ts";
+import { compileOutputSchema, type ResultCheck } from "./output-schema.ts";
+import { Overseer } from "./overseer.ts";
+import type { RunScope } from "./oversight.ts";
+import type { Plan } from "./plan.ts";
+import { place, type Runtimes } from "./profile.ts";
+import { admit, type RunRequest } from "./request.ts";
+import {
+  type Change,
+  type Confinement,
+  type Ending,
+  endingOf,
+  failure,
+  type RunResponse,
+  RunStopped,
+  refusal,
+} from "./response.ts";
+import type { Offer } from "./runtime.ts";
+import type { Turnstile } from "./turnstile.ts";
+import type { WorkspaceCopy } from "./workspace/copy.ts";
+import { exportWorkspace, isExported } from "./workspace/export.ts";
+
+export interface RunOptions {
+  /** Ends the Run as `cancelled`. */
+  signal?: AbortSignal;
+  /** Get the program's output as it is written. The Guest is held back while a returned promise is pending. */
+  onStdout?(chunk: Buffer): void | Promise<void>;
+  onStderr?(chunk: Buffer): void | Promise<void>;
+}
+
+/** What all of a Host's Runs share. */
+export interface RunSetup {
+  settings: HostSettings;
+  plan: Plan;
+  runtimes: Runtimes;
+  turnstile: Turnstile;
+  capabilitiesFor(copy: () => WorkspaceCopy): Capability[];
+}
+
+/** One execution of one program, from its request to its response. */
+export class Run {
+  readonly #setup: RunSetup;
+  readonly #options: RunOptions;
+  readonly #scope: RunScope;
+  readonly #stop = new AbortController();
+  readonly #clock: Clock;
+  readonly #overseer: Overseer;
+  readonly #broker: Broker;
+  readonly #reader: MessageReader;
+  readonly #output: Record<OutputStream, HeadAndTail>;
+  #copy: WorkspaceCopy | undefined;
+  #confinement: Confinement | null = null;
+  #changes: Change[] = [];
+  #guestMs = 0;
+
+  constructor(setup: RunSetup, options: RunOptions) {
+    const { plan, settings } = setup;
+    const { limits, environment, authorize, observe, respond } = settings;
+    this.#setup = setup;
+    this.#options = options;
+    this.#scope = {
+      runIdentity: { id: randomUUID(), label: null, codeDigest: null, planHash: plan.hash, parentExecutionId: null },
+      executionId: randomUUID(),
+    };
+    this.#clock = new Clock(limits.timeoutMs, () => this.#timeOut());
+    this.#overseer = new Overseer(
+      { authorize, observe, warn: (text) => environment.warn(text) },
+      this.#scope,
+      this.#clock,
+    );
+    const capabilities = new Map(
+      setup.capabilitiesFor(() => this.#copy as WorkspaceCopy).map((item) => [item.name, item]),
+    );
+    this.#broker = new Broker({ plan, capabilities, overseer: this.#overseer, respond, stop: this.#stop });
+    this.#reader = new MessageReader(limits);
+    this.#output = { stdout: new HeadAndTail(limits.maxOutputBytes), stderr: new HeadAndTail(limits.maxOutputBytes) };
+  }
+
+  refuse(code: string, message: string): void {
+    this.#stop.abort(refusal(code, message));
+  }
+
+  cancel(why: string): void {
+    this.#stop.abort(new RunStopped("cancelled", this.#confinement ? "guest" : "admission", "cancelled", why));
+  }
+
+  /** It never rejects. */
+  async perform(request: unknown): Promise<RunResponse> {
+    const startedAt = performance.now();
+    using _ = onAbort(this.#options.signal, () => this.cancel("The Run was cancelled."));
+    const ending = await this.#admitAndRun(request).catch((error: unknown) =>
+      endingOf(this.#stop.signal.reason ?? error, "not_started", "admission"),
+    );
+    const response = this.#respond(ending, performance.now() - startedAt);
+    await this.#overseer.after({ type: "run_finished", response });
+    return response;
+  }
+
+  /** If this throws, the program has not run. */
+  async #admitAndRun(input: unknown): Promise<Ending> {
+    const { settings, plan, turnstile } = this.#setup;
+    const { signal } = this.#stop;
+    const request = admit(input, settings.limits);
+    Object.assign(this.#scope.runIdentity, { label: request.run_id ?? null, codeDigest: digestOf(request.code) });
+    const check = request.output_schema == null ? undefined : await compileOutputSchema(request.output_schema);
+    using _turn = await turnstile.enter(signal);
+    using _hold = settings.environment.hold();
+    const offer = await this.#place(request);
+    if (settings.workspace) this.#copy = await offer.copyWorkspace(signal);
+    try {
+      await this.#overseer.before({ type: "run_starting", request, plan, confinement: offer.confinement });
+      signal.throwIfAborted();
+      return await this.#export(await this.#runGuest(offer, request, check));
+    } finally {
+      await this.#copy?.release().catch((error: unknown) => {
+        settings.environment.warn(`A Run's copy of the workspace could not be removed: ${messageOf(error)}`);
+      });
+    }
+  }
+
+  async #place({ requirements }: RunRequest): Promise<Offer> {
+    const { runtimes, settings } = this.#setup;
+    const { offer, promoted } = await place(runtimes, settings, requirements ?? [], this.#stop.signal);
+    if (promoted) {
+      this.#scope.runIdentity.parentExecutionId = this.#scope.executionId;
+      this.#scope.executionId = randomUUID();
+    }
+    return offer;
+  }
+
+  async #runGuest(offer: Offer, request: RunRequest, check: ResultCheck | undefined): Promise<Ending> {
+    const { plan, settings } = this.#setup;
+    const conversation = new Conversation(
+      offer,
+      { job: encodeJob(request, plan), workspace: this.#copy ?? null, onOutput: (...piece) => this.#print(...piece) },
+      { reader: this.#reader, broker: this.#broker, stop: this.#stop },
+    );
+    const startedAt = performance.now();
+    this.#confinement = offer.confinement;
+    this.#clock.start();
+    try {
+      const exit = await conversation.ended();
+      this.#stop.signal.throwIfAborted();
+      const { last, started } = this.#reader;
+      if (last) return endingFromMessage(last, settings.limits, this.#broker, check);
+      const ending = endingFromExit(exit, settings.limits);
+      if (started) return ending;
+      const message = `The program did not start. ${ending.error?.message} ${this.#output.stderr.text().slice(0, 2000)}`;
+      return failure("not_started", "admission", "start_failed", message.trim());
+    } catch (error) {
+      return this.#broker.doubt ?? this.#endingOfBreak(error);
+    } finally {
+      this.#clock.stop();
+      this.#guestMs = performance.now() - startedAt;
+    }
+  }
+
+  #endingOfBreak(error: unknown): Ending {
+    if (hasCode(error, "outcome_unknown")) return endingOf(error, "ambiguous", "guest");
+    return endingOf(this.#stop.signal.reason ?? error, "ambiguous", "guest");
+  }
+
+  async #export(ending: Ending): Promise<Ending> {
+    const { workspace } = this.#setup.settings;
+    if (!workspace || !this.#copy || !isExported(workspace, ending, this.#reader.last !== undefined)) return ending;
+    try {
+      this.#changes = await exportWorkspace(this.#copy, workspace, this.#overseer, this.#stop.signal);
+      return ending;
+    } catch (error) {
+      return { ...endingOf(this.#stop.signal.reason ?? error, "guest_error", "cleanup"), result: ending.result };
+    }
+  }
+
+  async #print(stream: OutputStream, chunk: Buffer): Promise<void> {
+    this.#output[stream].add(chunk);
+    try {
+      await (stream === "stdout" ? this.#options.onStdout : this.#options.onStderr)?.(chunk);
+    } catch (error) {
+      this.cancel(`The Run was cancelled, as its listener for ${stream} failed: ${messageOf(error)}`);
+    }
+  }
+
+  #timeOut(): void {
+    const { timeoutMs } = this.#setup.settings.limits;
+    const message = `The program did not finish within ${timeoutMs} ms. Raise limits.timeoutMs if it needs longer.`;
+    this.#stop.abort(new RunStopped("timed_out", "guest", "timeout", message));
+  }
+
+  #respond({ disposition, result, error }: Ending, durationMs: number): RunResponse {
+    const { stdout, stderr } = this.#output;
+    const { receipts } = this.#broker;
+    return {
+      disposition,
+      result,
+      stdout: stdout.text(),
+      stderr: stderr.text(),
+      error,
+      receipts,
+      changes: this.#changes,
+      ...this.#scope,
+      confinement: structuredClone(this.#confinement),
+      metrics: {
+        durationMs,
+        guestMs: this.#guestMs,
+        calls: receipts.length,
+        stdoutBytes: stdout.total,
+        stderrBytes: stderr.total,
+      },
+    };
+  }
+}

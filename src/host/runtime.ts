@@ -1,0 +1,49 @@
+import type { OutputStream } from "../environment/driver.ts";
+import type { Requirement } from "./request.ts";
+import type { Confinement } from "./response.ts";
+import type { WorkspaceCopy } from "./workspace/copy.ts";
+
+/** A way to start Guests. It carries lines between a Guest and the Host, and decides nothing. */
+export interface GuestRuntime {
+  /** Gets ready, and says what a Guest would be like. It is called before each Run, so it must remember its answer. */
+  prepare(signal: AbortSignal): Promise<Offer>;
+  /** Ends all that it keeps ready. */
+  close(): Promise<void>;
+}
+
+export interface Offer {
+  confinement: Confinement;
+  provides: readonly Requirement[];
+  /** Makes one Run's private copy of the Host's workspace, where this runtime's Guests can reach it. */
+  copyWorkspace(signal: AbortSignal): Promise<WorkspaceCopy>;
+  /** Starts one fresh Guest, which runs `guest.program.run`. If this throws, nothing was started. */
+  start(launch: Launch): RunningGuest;
+}
+
+export interface Launch {
+  /** The first line that the Guest reads, without its newline. */
+  job: string;
+  /** It becomes the Guest's current folder. */
+  workspace: Pick<WorkspaceCopy, "path" | "readOnly"> | null;
+  /** Ends the Guest and all that it started. */
+  signal: AbortSignal;
+  /** The Guest is held back while a returned promise is pending. */
+  onOutput(stream: OutputStream, chunk: Buffer): void | Promise<void>;
+  /** Takes the Guest's lines, cut anywhere, one chunk at a time. It never throws. */
+  onLines(chunk: Buffer): void | Promise<void>;
+}
+
+export interface RunningGuest {
+  /** Sends a line, newline included. It waits while the Guest has no room, and drops the line once the Guest is gone. */
+  send(line: string): Promise<void>;
+  /** Settles when the Guest can do no more and all that it sent has been handed over. It rejects if that is unknown. */
+  ended: Promise<GuestExit>;
+}
+
+/** It matters only for a Guest that ended without its last line. */
+export interface GuestExit {
+  exitCode: number | null;
+  /** Such as `SIGKILL`. */
+  signal: string | null;
+  outOfMemory: boolean;
+}

@@ -1,0 +1,40 @@
+import type { Overseer } from "../overseer.ts";
+import type { ExportAction } from "../oversight.ts";
+import { type Change, type Ending, RunStopped } from "../response.ts";
+import type { WorkspaceCopy } from "./copy.ts";
+import type { WorkspaceSettings } from "./options.ts";
+
+/** `responded` is whether the program came to an end of its own, so that no file of its is half written. */
+export function isExported(workspace: WorkspaceSettings, { disposition }: Ending, responded: boolean): boolean {
+  if (!workspace.write || workspace.export === "discard") return false;
+  if (disposition === "completed") return true;
+  return workspace.export === "export_on_response" && disposition === "guest_error" && responded;
+}
+
+/** Brings a Run's changes back, if the authorizer allows them all. */
+export async function exportWorkspace(
+  copy: WorkspaceCopy,
+  { path, remote }: WorkspaceSettings,
+  overseer: Overseer,
+  signal: AbortSignal,
+): Promise<Change[]> {
+  let begun = false;
+  let changes: Change[] = [];
+  const review = async (planned: Change[]) => {
+    const action: ExportAction = { kind: "export", ...overseer.scope, folder: path ?? remote ?? "", changes: planned };
+    const decision = await overseer.ask(action, signal);
+    signal.throwIfAborted();
+    if (!decision.allow) {
+      const message = `The program ran, but its changes to the workspace were denied. ${decision.reason}`;
+      throw new RunStopped("guest_error", "cleanup", "policy_denied", message);
+    }
+    await overseer.before({ type: "export_starting", action });
+    begun = true;
+  };
+  try {
+    changes = await copy.export(review, signal);
+    return changes;
+  } finally {
+    if (begun) await overseer.after({ type: "export_finished", changes });
+  }
+}
