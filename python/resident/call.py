@@ -109,9 +109,9 @@ class Call:
                 self._input_ended = True
             elif kind == wire.CREDIT:
                 self._credit += struct.unpack("!I", payload)[0]
-            elif kind == wire.NOTE and self._on_note:
+            elif kind == wire.NOTE and self._on_note and not self.finished:
                 self._on_note(*wire.decode_message(payload))
-            elif kind == wire.NOTE:
+            elif kind == wire.NOTE and not self.finished:
                 self._notes.append(wire.decode_message(payload))
             elif kind == wire.CANCEL and not self.cancelled and not self.finished:
                 self.cancelled = True

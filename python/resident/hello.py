@@ -18,7 +18,7 @@ def hello(call: Call) -> dict[str, object]:
         cwd = "/"
     os.chdir("/")  # so that the resident keeps no folder busy
     return {
-        "shell": os.path.basename(shell.PROGRAM),
+        "shell": shell.NAME,
         "home": home if os.path.isabs(home) else "/",
         "cwd": cwd,
         "platform": sys.platform,

@@ -29,17 +29,22 @@ class Exit(NamedTuple):
 class Job:
     """One process and all its descendants. `wait` must be called, and then `release`, even if `wait` raised."""
 
-    def __init__(self, argv: Sequence[str], env: Mapping[bytes, bytes], fds: Sequence[int]) -> None:
-        """`argv[0]` is a full path. The process gets copies of `fds` as its descriptors 0, 1, 2 and so on."""
+    def __init__(
+        self, argv: Sequence[str], env: Mapping[bytes, bytes], fds: Sequence[int], terminal: bool = False
+    ) -> None:
+        """`argv[0]` is a full path. The process gets copies of `fds` as its descriptors 0, 1, 2 and so on.
+
+        With `terminal`, it leads a new session, which its descriptor 0 controls.
+        """
         self._program = argv[0]
         self._keeper, self._link = _take_keeper()
         self._sending = threading.Lock()
         self._running = True
         self._reusable = False
-        keeper.send(self._link, {"do": "start", "argv": list(argv), "env": dict(env)}, fds)
+        keeper.send(self._link, {"do": "start", "argv": list(argv), "env": dict(env), "terminal": terminal}, fds)
 
     def fileno(self) -> int:
-        """Becomes readable when the process has ended."""
+        """Becomes readable when the process has ended and, after `wait`, when the children that it left have."""
         return self._link.fileno()
 
     def has_ended(self) -> bool:
@@ -47,9 +52,16 @@ class Job:
 
     def terminate(self) -> None:
         """Starts to end the whole tree. Once the process itself has ended, this does nothing."""
+        self._tell({"do": "terminate"})
+
+    def signal(self, number: int) -> None:
+        """Sends a signal to the whole tree."""
+        self._tell({"do": "signal", "number": number})
+
+    def _tell(self, message: dict[str, object]) -> None:
         with self._sending, contextlib.suppress(ConnectionError):  # `wait` deals with a dead keeper
             if self._running:
-                keeper.send(self._link, {"do": "terminate"})
+                keeper.send(self._link, message)
 
     def wait(self) -> Exit:
         try:

@@ -16,13 +16,16 @@ import select
 import signal
 import socket
 import struct
-from typing import Any, Sequence
+import termios
+from typing import Any, Callable, Dict, List, Sequence
 
 from resident import system, tree
 
 _LENGTH = struct.Struct("I")
 _MAX_FDS = 8
 _RESET_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGPIPE, signal.SIGTERM, signal.SIGXFSZ)
+
+_Spawn = Callable[[List[str], Dict[bytes, bytes], List[int]], int]
 
 
 def send(link: socket.socket, message: Any, fds: Sequence[int] = ()) -> None:
@@ -82,7 +85,9 @@ class Keeper:
 
     def _obey(self, message: dict[str, Any], fds: list[int]) -> None:
         if message["do"] == "start":
-            self._start(message["argv"], message["env"], fds)
+            self._start(_spawn_on_terminal if message["terminal"] else _spawn, message["argv"], message["env"], fds)
+        elif message["do"] == "signal" and self._job:
+            tree.signal_all(message["number"], self._group)
         elif message["do"] == "terminate" and self._reap() and self._job:
             self._interrupted = True
             tree.end(self._group)
@@ -90,16 +95,12 @@ class Keeper:
             if self._job:  # it cannot be killed, and its call must still end
                 self._report(128 + signal.SIGKILL, has_children=True)
 
-    def _start(self, argv: list[str], env: dict[bytes, bytes], fds: list[int]) -> None:
-        """The job gets `fds` as its descriptors 0, 1, 2 and so on."""
+    def _start(self, spawn: _Spawn, argv: list[str], env: dict[bytes, bytes], fds: list[int]) -> None:
         self._interrupted = False
         try:
             lifted = [_lift(fd) for fd in fds]
             fds += lifted
-            actions = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(lifted)]
-            self._job = self._group = os.posix_spawn(
-                argv[0], argv, env, file_actions=actions, setpgroup=0, setsigdef=_RESET_SIGNALS, setsigmask=()
-            )
+            self._job = self._group = spawn(argv, env, lifted)
         except OSError as error:
             send(self._link, {"errno": error.errno, "reusable": True})
         finally:
@@ -137,6 +138,31 @@ class Keeper:
         self._job = None
         self._retired = has_children
         send(self._link, {"returncode": returncode, "interrupted": self._interrupted, "reusable": not has_children})
+
+
+def _spawn(argv: list[str], env: dict[bytes, bytes], fds: list[int]) -> int:
+    actions = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(fds)]
+    return os.posix_spawn(
+        argv[0], argv, env, file_actions=actions, setpgroup=0, setsigdef=_RESET_SIGNALS, setsigmask=()
+    )
+
+
+def _spawn_on_terminal(argv: list[str], env: dict[bytes, bytes], fds: list[int]) -> int:
+    """posix_spawn has no portable way to take a controlling terminal."""
+    if pid := os.fork():
+        return pid
+    try:
+        os.setsid()
+        for number, fd in enumerate(fds):
+            os.dup2(fd, number)
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        for reset in _RESET_SIGNALS:
+            signal.signal(reset, signal.SIG_DFL)
+        os.execve(argv[0], argv, env)
+    except OSError as error:
+        os.write(2, f"guesthouse: {error}\n".encode())
+    finally:
+        os._exit(126)
 
 
 def _lift(fd: int) -> int:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-import selectors
 import threading
 
-from resident.jobs import Job
 from resident.mailbox import Mailbox
+from resident.streams import Streams
 
 
 def _find_shell() -> str:
@@ -17,11 +16,11 @@ def _find_shell() -> str:
     return next((path for path in paths if os.access(path, os.X_OK) and os.path.isfile(path)), "/bin/sh")
 
 
-PROGRAM = _find_shell()
-_NAME = os.path.basename(PROGRAM)
-_FLAGS = ["--norc", "--noprofile"] if _NAME == "bash" else []
+_PROGRAM = _find_shell()
+NAME = os.path.basename(_PROGRAM)
+COMMAND = [_PROGRAM, "--norc", "--noprofile"] if NAME == "bash" else [_PROGRAM]
 # Bash can read a file without a fork.
-_READ = 'IFS= command read -r -d "" __gh_text <"{}"' if _NAME == "bash" else '__gh_text=$(command -p cat "{}")'
+_READ = 'IFS= command read -r -d "" __gh_text <"{}"' if NAME == "bash" else '__gh_text=$(command -p cat "{}")'
 # Runs the prelude ($1), waits for a newline on stdin, runs the call's script ($2), and then the command.
 # It is one line, so that the command's own lines count from 1.
 _LOADER = (
@@ -29,67 +28,41 @@ _LOADER = (
     f'{_READ.format("$2")}; command eval "$__gh_text"; eval "$__gh_command"'
 )
 # A shell cannot hold a name such as `discovery.type`, but it hands one on to its children.
-_UNNAMEABLE = {name: value for name, value in os.environb.items() if not name.replace(b"_", b"a").isalnum()}
+UNNAMEABLE = {name: value for name, value in os.environb.items() if not name.replace(b"_", b"a").isalnum()}
 
 
-class Shell:
+class Shell(Streams):
     def __init__(self, prelude: bytes, inherit: bool = False) -> None:
-        self.prelude = prelude
-        with contextlib.ExitStack() as undo, contextlib.ExitStack() as theirs:
-            self._prelude, self._script, self.state = (_mailbox(undo, content) for content in (prelude, b"", b""))
-            child_stdin, self.stdin = _pipe(theirs, undo)
-            self.stdout, child_stdout = _pipe(undo, theirs)
-            self.stderr, child_stderr = _pipe(undo, theirs)
-            argv = [PROGRAM, *_FLAGS, "-c", _LOADER, _NAME, self._prelude.path, self._script.path, self.state.path]
-            self.job = Job(argv, os.environb if inherit else _UNNAMEABLE, [child_stdin, child_stdout, child_stderr])
-            undo.pop_all()
+        self._prelude = prelude
+        with contextlib.ExitStack() as files:
+            boxes = [files.enter_context(contextlib.closing(Mailbox(content))) for content in (prelude, b"", b"")]
+            _, self._script, self.state = boxes
+            argv = [*COMMAND, "-c", _LOADER, NAME, *(box.path for box in boxes)]
+            super().__init__(argv, os.environb if inherit else UNNAMEABLE)
+            self._files = files.pop_all()
 
     def is_ready_for(self, prelude: bytes) -> bool:
-        return self.prelude == prelude and self.state.exists() and not self.job.has_ended()
+        return self._prelude == prelude and self.state.exists() and not self.job.has_ended()
 
     def run(self, script: bytes) -> None:
-        """Sets the shell going. From here on, closing `stdin` is up to the caller."""
-        self._script.write(script)
-        with contextlib.suppress(BrokenPipeError):  # its job says why it ended
-            os.write(self.stdin, b"\n")
-
-    def close(self) -> None:
-        """For when the shell has ended. It waits for any children that were left behind."""
-        for mailbox in (self._prelude, self._script, self.state):
-            mailbox.close()
-        if self.job.left_children:
-            self._discard_output()
-        os.close(self.stdout)
-        os.close(self.stderr)
-        self.job.release()
+        """Sets the shell going. `relay` must follow."""
+        try:
+            self._script.write(script)
+            with contextlib.suppress(BrokenPipeError):  # its job says why it ended
+                os.write(self.stdin, b"\n")
+        except OSError:
+            self.dismiss()
+            raise
 
     def dismiss(self) -> None:
+        """Ends a shell that was given no command."""
         os.close(self.stdin)
-        try:
+        with contextlib.closing(self):
             self.job.wait()
-        finally:
-            self.close()
 
-    def _discard_output(self) -> None:
-        """A background child would block or die if nobody read what it writes."""
-        with selectors.PollSelector() as selector:
-            for fd in (self.stdout, self.stderr):
-                selector.register(fd, selectors.EVENT_READ)
-            while selector.get_map():
-                for key, _ in selector.select():
-                    if not os.read(key.fd, 1 << 16):
-                        selector.unregister(key.fd)
-
-
-def _mailbox(owner: contextlib.ExitStack, content: bytes) -> Mailbox:
-    return owner.enter_context(contextlib.closing(Mailbox(content)))
-
-
-def _pipe(reader: contextlib.ExitStack, writer: contextlib.ExitStack) -> tuple[int, int]:
-    read_end, write_end = os.pipe()
-    reader.callback(os.close, read_end)
-    writer.callback(os.close, write_end)
-    return read_end, write_end
+    def close(self) -> None:
+        self._files.close()
+        super().close()
 
 
 _spare: Shell | None = None

@@ -54,6 +54,11 @@ def end(group: int | None = None, spared: Collection[int] = ()) -> None:
         pause = min(pause * 2, 0.05)
 
 
+def signal_all(number: int, group: int | None) -> None:
+    for process in descendants(lambda process: process.group == group):
+        _signal(process.pid, number)
+
+
 def _is_lost(process: Process, asked: set[int]) -> bool:
     """Without adoption, a process that outlives its parent drops out of the tree halfway through."""
     return not system.LINUX and process.pid in asked

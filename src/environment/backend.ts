@@ -3,8 +3,11 @@ import type { z } from "zod";
 import type { CommonOptions } from "./options.ts";
 import type { Finding } from "./verdict.ts";
 
-/** The common settings that only some backends can enforce. Asking another backend for one is an error. */
-export type Setting = "network" | "cpu" | "memory" | "persistent";
+/**
+ * The common settings that only some backends can enforce. Asking another backend for one is an error. To enforce
+ * `network` is to keep the sandbox offline unless it is `true`: a list of domains is served by the host.
+ */
+export type Setting = "network" | "cpu" | "memory" | "persistent" | "snapshot";
 
 /** What is known of a backend with no sandbox running. */
 export interface Backend<Options extends CommonOptions = CommonOptions> {
@@ -22,6 +25,14 @@ export interface Backend<Options extends CommonOptions = CommonOptions> {
   probe(options: Options): Promise<Finding>;
   /** The sandboxes that Guesthouse made on this backend, and no others. */
   list?(options: Options): Promise<ListedSandbox[]>;
+  /** The snapshots that `Sandbox.snapshot` made, and no others. */
+  listSnapshots?(options: Options): Promise<ListedSnapshot[]>;
+}
+
+export interface ListedSnapshot {
+  id: string;
+  createdAt: Date | null;
+  remove(): Promise<void>;
 }
 
 export interface ListedSandbox {
@@ -53,7 +64,7 @@ export interface Sandbox {
     upload(path: string, data: Readable): Promise<void>;
     download(path: string): Promise<Readable>;
   };
-  /** Saves the sandbox's files, and returns the backend's own name for the copy. */
+  /** Saves the sandbox's files, the work folder included, and returns the id that `options.snapshot` then holds. */
   snapshot?(): Promise<string>;
 }
 
@@ -75,9 +86,11 @@ export interface Progress {
   total?: number;
 }
 
-/** Observers. They never decide anything. */
+/** Observers, which never decide anything, and what a test may want to replace. */
 export interface Hooks {
   onProgress?(progress: Progress): void;
   /** By default, a warning goes to `process.emitWarning`. */
   onWarning?(message: string): void;
+  /** Finds the addresses of a name on the allow-list. By default, the system's resolver does. */
+  resolveHost?(name: string): Promise<string[]>;
 }

@@ -1,12 +1,19 @@
 import { randomBytes } from "node:crypto";
 import { abortable } from "./abort.ts";
 import type { Backend, Hooks, Progress, Sandbox } from "./backend.ts";
-import { checkCall, type ExecuteOptions, type ExecuteResult, execute } from "./execute.ts";
+import { checkCall, checkCommand, type ExecuteOptions, type ExecuteResult, execute } from "./execute.ts";
 import { type FileCall, Files } from "./files.ts";
-import { type AnyResult, chain, type ExecuteCall, type Interceptor } from "./interceptor.ts";
+import { type AnyResult, chain, type ExecuteCall, type Interceptor, type SpawnCall } from "./interceptor.ts";
 import { Lifecycle, type Session } from "./lifecycle.ts";
-import type { CommonOptions } from "./options.ts";
+import { type SpawnOptions, spawnOptionsSchema, type WaitOptions } from "./live/options.ts";
+import type { LiveProcess } from "./live/process.ts";
+import { Processes } from "./live/processes.ts";
+import { type ForwardedPort, type ForwardOptions, Ports } from "./network/ports.ts";
+import type { SandboxProxy } from "./network/proxy.ts";
+import type { CommonOptions, Snapshot } from "./options.ts";
 import { parseOptions } from "./settings.ts";
+import { takeSnapshot } from "./snapshot.ts";
+import { validate } from "./validate.ts";
 import { unavailableError } from "./verdict.ts";
 
 export interface StartOptions {
@@ -32,18 +39,24 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
   readonly id: string = randomBytes(8).toString("hex");
   readonly backend: Backend<Options>;
   readonly files: Files;
+  readonly processes = new Processes();
   protected readonly inPlaceFolders: InPlaceFolder[] = [];
   readonly #options: Options;
   readonly #hooks: Hooks;
   readonly #lifecycle: Lifecycle;
   readonly #interceptors: Interceptor[] = [];
+  readonly #ports = new Ports(this);
+  #proxy: SandboxProxy | undefined;
   #cleanup: Promise<void> | undefined;
 
   constructor(backend: Backend<Options>, options: object = {}, hooks: Hooks = {}) {
     this.backend = backend;
     this.#options = parseOptions(backend, options);
     this.#hooks = hooks;
-    this.#lifecycle = new Lifecycle(this, (signal) => this.#probeAndOpen(signal));
+    this.#lifecycle = new Lifecycle(this, {
+      open: (signal) => this.#probeAndOpen(signal),
+      prepare: (session) => this.#attachProxy(session),
+    });
     this.files = new Files((call, perform) => this.#interceptFiles(call, perform));
   }
 
@@ -76,9 +89,41 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
   execute(command: string, options?: ExecuteOptions): Promise<AnyResult>;
   async execute(command: string, options: ExecuteOptions = {}): Promise<AnyResult> {
     const wrappers = this.#interceptors.map((interceptor) => interceptor.execute?.bind(interceptor));
-    const run = (call: ExecuteCall) => execute(this.#lifecycle, call, this.#options);
+    const run = async (call: ExecuteCall) => {
+      const startedAt = performance.now();
+      const result = await execute(this.#lifecycle, call, this.#options);
+      return this.#proxy?.withRefusalsSince(startedAt, result) ?? result;
+    };
     using _ = this.hold();
     return await chain(wrappers, run)(checkCall(command, options));
+  }
+
+  /** Starts shell text that runs beside the caller. It gets the shell state, and does not change it. */
+  async spawn(command: string, options: SpawnOptions = {}): Promise<LiveProcess> {
+    const checked = {
+      command: checkCommand(command),
+      options: validate(spawnOptionsSchema, options, "options for spawn"),
+    };
+    const wrappers = this.#interceptors.map((interceptor) => interceptor.spawn?.bind(interceptor));
+    const start = async (call: SpawnCall) => this.processes.start(await this.session(), call, () => this.hold());
+    using _ = this.hold();
+    return await chain(wrappers, start)({ ...checked, afterExit: [] });
+  }
+
+  /** Gives a port in the sandbox an address on the host's loopback, also when the sandbox has no network. */
+  forward(port: number, options: ForwardOptions = {}): Promise<ForwardedPort> {
+    return this.#ports.forward(port, options);
+  }
+
+  /** Resolves once something in the sandbox accepts connections on `port`. */
+  waitForPort(port: number, options: WaitOptions = {}): Promise<void> {
+    return this.#ports.waitUntilOpen(port, options);
+  }
+
+  /** Saves the files and the shell state. Pass the result as the `snapshot` option to restore or fork them. */
+  async snapshot(): Promise<Snapshot> {
+    using _ = this.hold();
+    return await takeSnapshot(this, await this.session());
   }
 
   /** Wraps every later call, inside the interceptors that were attached before. */
@@ -123,6 +168,17 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
     return this.open(signal);
   }
 
+  async #attachProxy(session: Session): Promise<void> {
+    const { network } = this.#options;
+    if (!Array.isArray(network)) return;
+    if (!this.#proxy) {
+      const { SandboxProxy } = await import("./network/proxy.ts");
+      const wrappers = () => this.#interceptors.map((interceptor) => interceptor.connect?.bind(interceptor));
+      this.#proxy = new SandboxProxy(network, wrappers, this.#hooks.resolveHost);
+    }
+    await this.#proxy.attach(session);
+  }
+
   async #interceptFiles<Result>(
     call: FileCall,
     perform: (call: FileCall, session: Session) => Promise<Result>,
@@ -134,6 +190,8 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
 
   async #close(): Promise<void> {
     try {
+      await this.#ports.close();
+      await this.processes.endAll();
       for (const interceptor of this.#interceptors.toReversed()) await interceptor.close?.();
     } finally {
       await this.#lifecycle.close();

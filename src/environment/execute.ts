@@ -70,18 +70,29 @@ const optionsSchema = z
   .partial();
 
 export function checkCall(command: string, options: ExecuteOptions): ExecuteCall {
-  validate(textSchema, command, "command");
   validate(optionsSchema, options, "options for execute");
+  return { command: checkCommand(command), options };
+}
+
+export function checkCommand(command: string): string {
+  validate(textSchema, command, "command");
   if (Buffer.byteLength(command) > MAX_COMMAND_BYTES) {
     throw new GuesthouseError(
       "limit_exceeded",
       `A command may be at most ${formatSize(MAX_COMMAND_BYTES)} long. Send its data by stdin or files.write.`,
     );
   }
-  return { command, options };
+  return command;
 }
 
 const INTERRUPTED_CODES = { timed_out: 124, cancelled: 130 };
+
+export type Ending = Pick<ExecuteResult, "returncode" | "status">;
+
+export function endingOf(returncode: number, interruption: keyof typeof INTERRUPTED_CODES | null): Ending {
+  if (interruption) return { returncode: INTERRUPTED_CODES[interruption], status: interruption };
+  return { returncode, status: "exited" };
+}
 
 const NEVER_RAN: ShellOutcome = {
   returncode: INTERRUPTED_CODES.cancelled,
@@ -108,8 +119,7 @@ export async function execute(lifecycle: Lifecycle, call: ExecuteCall, defaults:
   const state = lifecycle.current?.state;
   return {
     ...(await output.finish(outcome.skippedBytes)),
-    returncode: outcome.interrupted ? INTERRUPTED_CODES[interruption] : outcome.returncode,
-    status: outcome.interrupted ? interruption : "exited",
+    ...endingOf(outcome.returncode, outcome.interrupted ? interruption : null),
     cwd: state ? cwdOf(state) : (defaults.cwd ?? ""),
     spillPath: outcome.spillPath,
     notice: outcome.outOfMemory ? outOfMemoryNotice(defaults) : null,

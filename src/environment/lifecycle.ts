@@ -7,6 +7,7 @@ import { LastFolder } from "./last-folder.ts";
 import type { CommonOptions } from "./options.ts";
 import { readInitialState } from "./shell/startup.ts";
 import type { ShellState } from "./shell/state.ts";
+import { restoreSnapshotState } from "./snapshot.ts";
 
 const TIDY_TIMEOUT_MS = 5000;
 
@@ -15,6 +16,7 @@ export interface Owner {
   readonly id: string;
   readonly backend: Backend;
   readonly options: CommonOptions;
+  readonly workFolder: string | null;
   warn(message: string): void;
 }
 
@@ -25,12 +27,18 @@ export interface Session {
   state: ShellState;
 }
 
+interface Steps {
+  open(signal: AbortSignal): Promise<Sandbox>;
+  /** Runs on each new driver, before any call can use it. */
+  prepare(session: Session): Promise<void>;
+}
+
 /** Starts a sandbox, reconnects to it when the link has broken, rests it when it is idle, and ends it. */
 export class Lifecycle {
   /** Where the first command runs if the options do not say. */
   defaultCwd: string | undefined;
   readonly #owner: Owner;
-  readonly #open: (signal: AbortSignal) => Promise<Sandbox>;
+  readonly #steps: Steps;
   readonly #closing = new AbortController();
   readonly #idle: IdleTimer;
   #session: Session | undefined;
@@ -40,9 +48,9 @@ export class Lifecycle {
   #lastFolder: LastFolder | undefined;
   #keepAlive: NodeJS.Timeout | undefined;
 
-  constructor(owner: Owner, open: (signal: AbortSignal) => Promise<Sandbox>) {
+  constructor(owner: Owner, steps: Steps) {
     this.#owner = owner;
-    this.#open = open;
+    this.#steps = steps;
     this.#idle = new IdleTimer(owner.options.idleTimeoutMs, () => this.#rest());
   }
 
@@ -77,7 +85,7 @@ export class Lifecycle {
     try {
       if (!this.#session) this.#session = await this.#start();
       else if (this.#resting) await this.#wake(this.#session);
-      else this.#session.driver = await this.#connectDriver(this.#session.sandbox);
+      else await this.#reconnect(this.#session);
     } catch (error) {
       this.#refuseIfClosed(error);
       throw toGuesthouseError(error, "start_failed", `The ${this.#owner.backend.name} backend could not start`);
@@ -87,7 +95,9 @@ export class Lifecycle {
   }
 
   async #start(): Promise<Session> {
-    const session = await this.#openWith((driver, sandbox) => {
+    const session = await this.#openWith(async (driver, sandbox) => {
+      const restored = this.#owner.options.snapshot && (await restoreSnapshotState(this.#owner, driver));
+      if (restored) return restored;
       const cwd = this.#owner.options.cwd ?? this.defaultCwd ?? sandbox.cwd;
       return readInitialState(this.#owner, driver, cwd, this.#closing.signal);
     });
@@ -97,17 +107,30 @@ export class Lifecycle {
   }
 
   async #openWith(readState: (driver: Driver, sandbox: Sandbox) => Promise<ShellState>): Promise<Session> {
-    const sandbox = await this.#open(this.#closing.signal);
+    const sandbox = await this.#steps.open(this.#closing.signal);
     let driver: Driver | undefined;
     try {
       this.#startKeepAlive(sandbox);
       driver = await this.#connectDriver(sandbox);
-      return { sandbox, driver, state: await readState(driver, sandbox) };
+      const session = { sandbox, driver, state: await readState(driver, sandbox) };
+      await this.#steps.prepare(session);
+      return session;
     } catch (error) {
       await driver?.close();
       await this.#release(sandbox).catch((failure: unknown) => this.#owner.warn(messageOf(failure)));
       throw error;
     }
+  }
+
+  async #reconnect(session: Session): Promise<void> {
+    const renewed = { ...session, driver: await this.#connectDriver(session.sandbox) };
+    try {
+      await this.#steps.prepare(renewed);
+    } catch (error) {
+      await renewed.driver.close();
+      throw error;
+    }
+    Object.assign(session, renewed);
   }
 
   #connectDriver(sandbox: Sandbox): Promise<Driver> {

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { allowRuleSchema } from "./network/allow-list.ts";
 import { MiB, millisecondsSchema, sizeSchema } from "./units.ts";
 
 /** Text that can be handed to a program. The operating system ends every string at a NUL. */
@@ -12,6 +13,11 @@ export const variableNameSchema = z
 
 export const variablesSchema = z.record(variableNameSchema, textSchema);
 
+/** Names a saved copy of a sandbox. It is plain data with no secret in it, and can be stored anywhere. */
+export const snapshotSchema = z.object({ version: z.literal(1), backend: z.string(), id: z.string().min(1) });
+
+export type Snapshot = z.infer<typeof snapshotSchema>;
+
 /** The options of every backend. A backend extends this schema with its own. */
 export const commonOptionsSchema = z.strictObject({
   cwd: pathSchema.optional().describe("The folder that the first command runs in. It is created if it is missing."),
@@ -21,7 +27,7 @@ export const commonOptionsSchema = z.strictObject({
   env: variablesSchema.default({}).describe("Variables to set for every command."),
   envPassthrough: z.array(variableNameSchema).default([]).describe("Names of the host's variables to pass in."),
   network: z
-    .union([z.boolean(), z.array(z.string().min(1))], "expected true, false or a list of domains")
+    .union([z.boolean(), z.array(allowRuleSchema)], "expected true, false or a list of domains")
     .optional()
     .describe("Whether commands can reach the network. A backend that isolates starts with none."),
   cpu: z.number().positive().optional().describe("The most cores that the sandbox may use. It may be a fraction."),
@@ -31,6 +37,7 @@ export const commonOptionsSchema = z.strictObject({
     .describe('The most memory that the sandbox may use: "2GB", or a number of bytes.'),
   persistent: z.boolean().default(false).describe("Keep the sandbox's files after cleanup, for the same taskId."),
   taskId: z.string().min(1).max(200).optional().describe("Names a persistent sandbox, so that it can be found again."),
+  snapshot: snapshotSchema.optional().describe("Start from a copy of what env.snapshot() saved."),
   driver: z.enum(["auto", "resident", "one-shot"]).default("auto").describe("How commands reach the sandbox."),
   python: pathSchema.optional().describe("The sandbox's Python, if it is not the first one on its PATH."),
   shellInitFiles: z.array(pathSchema).default([]).describe("More start-up files to read once, in the sandbox."),

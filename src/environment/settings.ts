@@ -29,6 +29,7 @@ function refuseUnenforced({ name, enforces, isolates }: Backend, options: Common
     ["cpu", options.cpu !== undefined],
     ["memory", options.memory !== undefined],
     ["persistent", options.persistent],
+    ["snapshot", options.snapshot !== undefined],
   ];
   for (const [setting, isAsked] of asked) {
     if (!isAsked || enforces.includes(setting)) continue;
@@ -39,7 +40,10 @@ function refuseUnenforced({ name, enforces, isolates }: Backend, options: Common
       `The ${name} backend${why} cannot enforce "${setting}". ${fix}, or choose a backend that can, such as docker.`,
     );
   }
-  if (Array.isArray(options.network)) {
-    throw new GuesthouseError("unsupported", "A list of domains cannot be enforced. Set network to true or false.");
+  if (options.snapshot && options.snapshot.backend !== name) {
+    throw new GuesthouseError(
+      "invalid_argument",
+      `That snapshot was made on ${options.snapshot.backend}. Restore it there.`,
+    );
   }
 }

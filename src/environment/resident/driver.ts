@@ -8,8 +8,7 @@ import { callScript, preludeScript } from "../shell/script.ts";
 import { boot } from "./boot.ts";
 import { Connection } from "./connection.ts";
 import { residentFiles } from "./files.ts";
-
-const STDERR_LANE = 2;
+import { STDERR_LANE } from "./frames.ts";
 
 const targetSchema = z.object({
   shell: z.enum(["bash", "sh"]),

@@ -26,6 +26,9 @@ export const WINDOW_BYTES = 2 * MiB;
 /** Each data frame is charged this much more, which bounds their number too. */
 export const FRAME_COST = 256;
 
+/** Data on lane 1 is stdout, or whatever else the call returns. */
+export const STDERR_LANE = 2;
+
 export interface Frame {
   kind: number;
   lane: number;

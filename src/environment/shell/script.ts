@@ -26,13 +26,26 @@ export function preludeScript(functions: string): string {
  * Raw shell text that follows the prelude. It restores the state, and leaves the command in `$__gh_command` for the
  * driver to `eval` on the first line of its own text, so that error messages count lines as `bash -c` does.
  */
-export function callScript({ command, state, stdin, mergeStderr }: ShellRequest, shell: Target["shell"]): string {
+export function callScript(request: ShellRequest, shell: Target["shell"]): string {
+  return restoreState(request, shell, `__gh_set_trap=${quote(`command ${SET_TRAP}`)}; command eval "$__gh_set_trap"`);
+}
+
+/** The prelude and the call's script in one, for a live process. Its changes to the state are its own. */
+export function liveScript(request: ShellRequest, shell: Target["shell"]): string {
+  return preludeScript(request.state.functions) + restoreState(request, shell, "");
+}
+
+function restoreState(
+  { command, state, stdin, mergeStderr }: ShellRequest,
+  shell: Target["shell"],
+  setTrap: string,
+): string {
   const previousFolder = state.variables.get("OLDPWD");
   return [
     stdin ? "" : "command exec </dev/null",
     mergeStderr ? "command exec 2>&1" : "",
     `{ ${exportStatements(state, shell)} } 2>/dev/null`,
-    `__gh_set_trap=${quote(`command ${SET_TRAP}`)}; command eval "$__gh_set_trap"`,
+    setTrap,
     `__gh_enter ${quote(state.cwd)}`,
     `command unset OLDPWD; command export OLDPWD${previousFolder === undefined ? "" : `=${quote(previousFolder)}`}`,
     `__gh_command=${quote(toRaw(command))}`,

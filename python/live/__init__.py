@@ -1,0 +1,1 @@
+"""Long-lived work in the resident: processes, terminals and sockets."""

@@ -1,0 +1,23 @@
+import { after, onAbort } from "../abort.ts";
+import { GuesthouseError } from "../errors.ts";
+import { validate } from "../validate.ts";
+import { type WaitOptions, waitOptionsSchema } from "./options.ts";
+
+/** Runs `wait` with a signal that aborts at the caller's timeout or cancel, and turns a timeout into a clear error. */
+export async function waitFor<Result>(
+  what: string,
+  options: WaitOptions,
+  wait: (signal: AbortSignal) => Promise<Result>,
+): Promise<Result> {
+  const { timeoutMs, signal } = validate(waitOptionsSchema, options, "options for a wait");
+  const stop = new AbortController();
+  using _timeout = after(timeoutMs, () => stop.abort());
+  using _cancel = onAbort(signal, () => stop.abort());
+  try {
+    return await wait(stop.signal);
+  } catch (cause) {
+    if (!stop.signal.aborted || signal?.aborted) throw cause;
+    const message = `Waited ${timeoutMs} ms for ${what} in vain. Read the process's output, or raise timeoutMs.`;
+    throw new GuesthouseError("timed_out", message, { retryable: true, cause });
+  }
+}

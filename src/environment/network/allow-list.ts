@@ -1,0 +1,79 @@
+import { BlockList, isIP } from "node:net";
+import { domainToASCII } from "node:url";
+import { z } from "zod";
+
+/** Addresses that lead to the host itself or to its own network, rather than to the internet. */
+const INTERNAL_RANGES = [
+  ...["0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12"],
+  ...["192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3"],
+  ...["::/96", "64:ff9b::/96", "64:ff9b:1::/48", "2002::/16", "fc00::/7", "fe80::/9", "ff00::/8"],
+];
+
+type Rule =
+  { name: string; subdomains: boolean; port: number | undefined } | { range: BlockList; port: number | undefined };
+
+export const allowRuleSchema = z
+  .string()
+  .refine(
+    (text) => parseRule(text) !== null,
+    'expected a name such as "example.org" or "*.example.org", or an address such as "10.0.0.0/8", with no scheme or path',
+  );
+
+/** Which names and addresses a sandbox may connect to. */
+export class AllowList {
+  readonly #rules: Rule[];
+  readonly #internal = INTERNAL_RANGES.flatMap((range) => parseRange(range) ?? []);
+
+  constructor(entries: readonly string[]) {
+    this.#rules = entries.flatMap((entry) => parseRule(entry) ?? []);
+  }
+
+  /** `host` is a name, or an address that was asked for as such. */
+  lists(host: string, port: number): boolean {
+    const name = normalName(host);
+    return this.#rules.some((rule) => {
+      if ((rule.port ?? port) !== port) return false;
+      if ("range" in rule) return covers(rule.range, host);
+      return rule.subdomains ? name.endsWith(`.${rule.name}`) : name === rule.name;
+    });
+  }
+
+  /** Whether a listed name may lead to this address. An internal one must be listed itself. */
+  admits(host: string, address: string, port: number): boolean {
+    const isLocalhost = normalName(host) === "localhost" && (address === "::1" || address.startsWith("127."));
+    return isLocalhost || this.lists(address, port) || !this.#internal.some((range) => covers(range, address));
+  }
+}
+
+function parseRule(entry: string): Rule | null {
+  const text = entry.trim();
+  const [, host = text, digits] = /^\[(.+)\]:(\d+)$/.exec(text) ?? /^([^:]+):(\d+)$/.exec(text) ?? [];
+  const port = digits === undefined ? undefined : Number(digits);
+  if (port !== undefined && (port < 1 || port > 0xffff)) return null;
+  const range = parseRange(host);
+  if (range) return { range, port };
+  const subdomains = host.startsWith("*.");
+  const name = /[/:@?#\\]/.test(host) ? "" : normalName(subdomains ? host.slice(2) : host);
+  return /^[\w-]+(\.[\w-]+)*$/.test(name) && !isIP(name) ? { name, subdomains, port } : null;
+}
+
+function parseRange(text: string): BlockList | null {
+  const [, address = "", bits] = /^([^/]+)(?:\/(\d+))?$/.exec(text) ?? [];
+  const size = isIP(address) === 4 ? 32 : 128;
+  if (!isIP(address) || Number(bits ?? size) > size) return null;
+  const range = new BlockList();
+  range.addSubnet(address, Number(bits ?? size), familyOf(address));
+  return range;
+}
+
+function covers(range: BlockList, address: string): boolean {
+  return isIP(address) !== 0 && range.check(address, familyOf(address));
+}
+
+function familyOf(address: string): "ipv4" | "ipv6" {
+  return isIP(address) === 4 ? "ipv4" : "ipv6";
+}
+
+function normalName(name: string): string {
+  return domainToASCII(name).replace(/\.$/, "");
+}

@@ -1,0 +1,100 @@
+import { once } from "node:events";
+import { type AddressInfo, createServer, type Socket } from "node:net";
+import { z } from "zod";
+import { hasCode, messageOf, toGuesthouseError } from "../errors.ts";
+import type { Session } from "../lifecycle.ts";
+import { portSchema, type WaitOptions } from "../live/options.ts";
+import { waitFor } from "../live/wait.ts";
+import { validate } from "../validate.ts";
+import { openTunnel, splice } from "./tunnel.ts";
+
+const LOOPBACK = "127.0.0.1";
+const MAX_CONNECTIONS = 256;
+
+const forwardOptionsSchema = z.strictObject({ hostPort: portSchema.optional() });
+
+export type ForwardOptions = z.input<typeof forwardOptionsSchema>;
+
+/** A port on the host's loopback that leads to one in the sandbox. */
+export interface ForwardedPort extends AsyncDisposable {
+  host: string;
+  port: number;
+  url: string;
+  /** Stops listening, and drops the open connections. `cleanup()` does the same. */
+  close(): Promise<void>;
+}
+
+interface PortsOwner {
+  session(): Promise<Session>;
+  hold(): Disposable;
+  warn(message: string): void;
+}
+
+/** Reaches the sandbox's own loopback over the resident's channel, so it needs no network there. */
+export class Ports {
+  readonly #owner: PortsOwner;
+  readonly #open = new Set<ForwardedPort>();
+
+  constructor(owner: PortsOwner) {
+    this.#owner = owner;
+  }
+
+  async forward(port: number, options: ForwardOptions): Promise<ForwardedPort> {
+    validate(portSchema, port, "port");
+    const { hostPort = 0 } = validate(forwardOptionsSchema, options, "options for forward");
+    await this.#resident();
+    const sockets = new Set<Socket>();
+    const server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => {
+      sockets.add(socket.on("close", () => sockets.delete(socket)));
+      this.#connect(socket, port);
+    });
+    server.maxConnections = MAX_CONNECTIONS;
+    await once(server.listen(hostPort, LOOPBACK), "listening").catch((error: unknown) => {
+      throw toGuesthouseError(error, "invalid_argument", "Choose another hostPort, or none. This one cannot be used");
+    });
+    const close = async () => {
+      if (!this.#open.delete(forwarded)) return;
+      for (const socket of sockets) socket.destroy();
+      await once(server.close(), "close");
+    };
+    const chosen = (server.address() as AddressInfo).port;
+    const forwarded = {
+      host: LOOPBACK,
+      port: chosen,
+      url: `http://${LOOPBACK}:${chosen}`,
+      close,
+      [Symbol.asyncDispose]: close,
+    };
+    this.#open.add(forwarded);
+    return forwarded;
+  }
+
+  async waitUntilOpen(port: number, options: WaitOptions): Promise<void> {
+    validate(portSchema, port, "port");
+    using _ = this.#owner.hold();
+    const connection = await this.#resident();
+    await waitFor(`port ${port}`, options, (signal) =>
+      connection.open("live.sockets:wait_for_port", { port }, { signal }).result(z.null()),
+    );
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#open].map((forwarded) => forwarded.close()));
+  }
+
+  async #connect(socket: Socket, port: number): Promise<void> {
+    const hold = this.#owner.hold();
+    socket.on("close", () => hold[Symbol.dispose]()).on("error", () => socket.destroy());
+    try {
+      const connection = await this.#resident();
+      if (!socket.destroyed) splice(socket, openTunnel(connection, "connect", { port }));
+    } catch (error) {
+      socket.destroy();
+      if (!hasCode(error, "closed")) this.#owner.warn(`Port ${port} could not be reached: ${messageOf(error)}`);
+    }
+  }
+
+  async #resident() {
+    return (await this.#owner.session()).driver.resident();
+  }
+}

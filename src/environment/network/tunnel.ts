@@ -1,0 +1,46 @@
+import { Duplex } from "node:stream";
+import { z } from "zod";
+import { type Deferred, deferred } from "../abort.ts";
+import type { Connection } from "../resident/connection.ts";
+
+/** Carries no data, only the news that the other side has finished sending, in its place in the stream. */
+const END_LANE = 2;
+
+/** A socket in the sandbox, as a stream on the host. Each direction has back-pressure and can end by itself. */
+export function openTunnel(connection: Connection, operation: "connect" | "adopt", params: object): Duplex {
+  let room: Deferred<void> | undefined;
+  const call = connection.open(`live.sockets:${operation}`, params, {
+    onData(chunk, lane) {
+      if (tunnel.push(lane === END_LANE ? null : chunk) || lane === END_LANE) return;
+      room = deferred();
+      return room.promise;
+    },
+  });
+  const tunnel = new Duplex({
+    read: () => room?.resolve(),
+    write: (chunk: Buffer, _encoding, done) => call.write(chunk).then(() => done()),
+    final(done) {
+      call.end();
+      done();
+    },
+    destroy(error, done) {
+      // After an orderly end, the sandbox may still have input to deliver.
+      if (!tunnel.writableFinished || !tunnel.readableEnded) call.cancel();
+      done(error);
+    },
+  });
+  call.result(z.null()).catch((error: Error) => tunnel.destroy(error));
+  return tunnel;
+}
+
+/** Joins two sockets. If either fails or closes early, both close: that is how their owners learn of it. */
+export function splice(a: Duplex, b: Duplex): void {
+  for (const [from, to] of [
+    [a, b],
+    [b, a],
+  ] as const) {
+    from.pipe(to);
+    from.on("error", () => to.destroy());
+    from.on("close", () => (from.readableEnded && from.writableFinished) || to.destroy());
+  }
+}
