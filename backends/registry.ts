@@ -1,7 +1,11 @@
 import type { Backend, Hooks } from "../src/environment/backend.ts";
 import type { BaseEnvironment } from "../src/environment/base.ts";
 import { GuesthouseError } from "../src/environment/errors.ts";
+import type { BubblewrapOptions } from "./bubblewrap/index.ts";
+import type { CommandOptions } from "./command.ts";
+import type { DockerOptions } from "./docker/index.ts";
 import type { LocalOptions } from "./local.ts";
+import type { SingularityOptions } from "./singularity/index.ts";
 import type { SshOptions } from "./ssh/index.ts";
 
 export interface EnvironmentClass {
@@ -13,12 +17,20 @@ export interface EnvironmentClass {
 export interface BackendOptions {
   local: LocalOptions;
   ssh: SshOptions;
+  docker: DockerOptions;
+  singularity: SingularityOptions;
+  bubblewrap: BubblewrapOptions;
+  command: CommandOptions;
 }
 
 /** Each is imported on first use, so that a program pays only for the backend that it chose. */
 const loaders = new Map<string, () => Promise<EnvironmentClass>>([
   ["local", async () => (await import("./local.ts")).LocalEnvironment],
   ["ssh", async () => (await import("./ssh/index.ts")).SshEnvironment],
+  ["docker", async () => (await import("./docker/index.ts")).DockerEnvironment],
+  ["singularity", async () => (await import("./singularity/index.ts")).SingularityEnvironment],
+  ["bubblewrap", async () => (await import("./bubblewrap/index.ts")).BubblewrapEnvironment],
+  ["command", async () => (await import("./command.ts")).CommandEnvironment],
 ]);
 
 const registered = new Map<string, EnvironmentClass>();

@@ -1,8 +1,20 @@
+export { BubblewrapEnvironment, type BubblewrapOptions } from "../backends/bubblewrap/index.ts";
+export { CommandEnvironment, type CommandOptions } from "../backends/command.ts";
+export { DockerEnvironment, type DockerOptions } from "../backends/docker/index.ts";
 export { LocalEnvironment, type LocalOptions } from "../backends/local.ts";
 export { type BackendOptions, type EnvironmentClass, registerBackend } from "../backends/registry.ts";
+export { SingularityEnvironment, type SingularityOptions } from "../backends/singularity/index.ts";
 export { SshEnvironment, type SshOptions } from "../backends/ssh/index.ts";
 export { type CreateContext, createEnvironment, type EnvironmentOptions } from "./create.ts";
-export type { Backend, Hooks, Progress, Sandbox, SandboxProcess } from "./environment/backend.ts";
+export type {
+  Backend,
+  Hooks,
+  ListedSandbox,
+  ListedSnapshot,
+  Progress,
+  Sandbox,
+  SandboxProcess,
+} from "./environment/backend.ts";
 export { BaseEnvironment } from "./environment/base.ts";
 export { startChildProcess } from "./environment/child-process.ts";
 export type { FileInfo } from "./environment/driver.ts";
@@ -15,4 +27,5 @@ export type { LiveProcess } from "./environment/live/process.ts";
 export type { ForwardedPort, ForwardOptions } from "./environment/network/ports.ts";
 export { type CommonOptions, commonOptionsSchema, type Snapshot } from "./environment/options.ts";
 export { inheritedVariables } from "./environment/variables.ts";
-export type { Finding, Verdict } from "./environment/verdict.ts";
+export { type Finding, notConfigured, programMissing, type Verdict } from "./environment/verdict.ts";
+export * from "./host/index.ts";

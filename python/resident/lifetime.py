@@ -63,6 +63,10 @@ def wait_for_end() -> None:
 def tidy_up() -> None:
     if _scratch and not _has_successor():
         for folder in (*_disposable, _scratch):
+            # Moved aside first, so that a successor finds it either whole or gone.
+            with contextlib.suppress(OSError):
+                os.rename(folder, f"{folder}.{_token}")
+                folder = f"{folder}.{_token}"
             remove_tree(folder)
 
 

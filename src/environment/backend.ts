@@ -4,8 +4,8 @@ import type { CommonOptions } from "./options.ts";
 import type { Finding } from "./verdict.ts";
 
 /**
- * The common settings that only some backends can enforce. Asking another backend for one is an error. To enforce
- * `network` is to keep the sandbox offline unless it is `true`: a list of domains is served by the host.
+ * The common settings that only some backends can enforce. Asking another backend for one is an error.
+ * A list of domains is served by the host, and reaches the backend as `network: false`.
  */
 export type Setting = "network" | "cpu" | "memory" | "persistent" | "snapshot";
 
@@ -47,6 +47,10 @@ export interface ListedSandbox {
 export interface Sandbox {
   /** Names the place where the files lie. It is the same in a later process exactly if the files are. */
   readonly id: string;
+  /** Whether this `open` made it. If the start then fails, it is destroyed even if it was to be persistent. */
+  readonly created?: boolean;
+  /** Whether its files outlive `cleanup()` though it isolates and is not persistent, as an attached container's do. */
+  readonly lasting?: boolean;
   /** Where commands start unless the user says otherwise. By default, wherever a process starts. */
   readonly cwd?: string;
   /** Folders on a lasting machine that are ours alone, to be removed when the channel closes. */

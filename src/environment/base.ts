@@ -42,6 +42,7 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
   readonly processes = new Processes();
   protected readonly inPlaceFolders: InPlaceFolder[] = [];
   readonly #options: Options;
+  readonly #allowList: readonly string[] | null;
   readonly #hooks: Hooks;
   readonly #lifecycle: Lifecycle;
   readonly #interceptors: Interceptor[] = [];
@@ -51,7 +52,10 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
 
   constructor(backend: Backend<Options>, options: object = {}, hooks: Hooks = {}) {
     this.backend = backend;
-    this.#options = parseOptions(backend, options);
+    const parsed = parseOptions(backend, options);
+    // The host serves a list of domains, so to the backend it is simply "no network".
+    this.#allowList = Array.isArray(parsed.network) ? parsed.network : null;
+    this.#options = this.#allowList ? { ...parsed, network: false } : parsed;
     this.#hooks = hooks;
     this.#lifecycle = new Lifecycle(this, {
       open: (signal) => this.#probeAndOpen(signal),
@@ -169,12 +173,11 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
   }
 
   async #attachProxy(session: Session): Promise<void> {
-    const { network } = this.#options;
-    if (!Array.isArray(network)) return;
+    if (!this.#allowList) return;
     if (!this.#proxy) {
       const { SandboxProxy } = await import("./network/proxy.ts");
       const wrappers = () => this.#interceptors.map((interceptor) => interceptor.connect?.bind(interceptor));
-      this.#proxy = new SandboxProxy(network, wrappers, this.#hooks.resolveHost);
+      this.#proxy = new SandboxProxy(this.#allowList, wrappers, this.#hooks.resolveHost);
     }
     await this.#proxy.attach(session);
   }

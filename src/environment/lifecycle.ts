@@ -4,6 +4,7 @@ import type { Driver } from "./driver.ts";
 import { GuesthouseError, hasCode, messageOf, toGuesthouseError } from "./errors.ts";
 import { IdleTimer } from "./idle.ts";
 import { LastFolder } from "./last-folder.ts";
+import { reportLostWorkFolder } from "./lost-folder.ts";
 import type { CommonOptions } from "./options.ts";
 import { readInitialState } from "./shell/startup.ts";
 import type { ShellState } from "./shell/state.ts";
@@ -16,7 +17,7 @@ export interface Owner {
   readonly id: string;
   readonly backend: Backend;
   readonly options: CommonOptions;
-  readonly workFolder: string | null;
+  readonly workFolder?: string | null;
   warn(message: string): void;
 }
 
@@ -117,7 +118,7 @@ export class Lifecycle {
       return session;
     } catch (error) {
       await driver?.close();
-      await this.#release(sandbox).catch((failure: unknown) => this.#owner.warn(messageOf(failure)));
+      await this.#release(sandbox, sandbox.created).catch((failure: unknown) => this.#owner.warn(messageOf(failure)));
       throw error;
     }
   }
@@ -131,6 +132,7 @@ export class Lifecycle {
       throw error;
     }
     Object.assign(session, renewed);
+    await reportLostWorkFolder(session);
   }
 
   #connectDriver(sandbox: Sandbox): Promise<Driver> {
@@ -185,10 +187,10 @@ export class Lifecycle {
     }
   }
 
-  async #release(sandbox: Sandbox): Promise<void> {
+  async #release(sandbox: Sandbox, discard = false): Promise<void> {
     clearInterval(this.#keepAlive);
     try {
-      await (this.#owner.options.persistent && sandbox.stop ? sandbox.stop() : sandbox.destroy());
+      await (this.#owner.options.persistent && sandbox.stop && !discard ? sandbox.stop() : sandbox.destroy());
     } catch (error) {
       throw toGuesthouseError(error, "backend_error", `The sandbox ${sandbox.id} could not be ended`);
     }

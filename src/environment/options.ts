@@ -39,6 +39,10 @@ export const commonOptionsSchema = z.strictObject({
   taskId: z.string().min(1).max(200).optional().describe("Names a persistent sandbox, so that it can be found again."),
   snapshot: snapshotSchema.optional().describe("Start from a copy of what env.snapshot() saved."),
   driver: z.enum(["auto", "resident", "one-shot"]).default("auto").describe("How commands reach the sandbox."),
+  stdinMode: z
+    .enum(["auto", "heredoc"])
+    .default("auto")
+    .describe("With heredoc, the one-shot driver sends its scripts and data as an argument, and uses no stdin."),
   python: pathSchema.optional().describe("The sandbox's Python, if it is not the first one on its PATH."),
   shellInitFiles: z.array(pathSchema).default([]).describe("More start-up files to read once, in the sandbox."),
   autoSourceBashrc: z.boolean().default(true).describe("Read /etc/profile, the user's profile and ~/.bashrc at start."),

@@ -1,7 +1,9 @@
+import type { z } from "zod";
 import type { Backend, Setting } from "./backend.ts";
 import { GuesthouseError } from "./errors.ts";
 import type { CommonOptions } from "./options.ts";
 import { validate } from "./validate.ts";
+import { notConfigured, unavailableError } from "./verdict.ts";
 
 /** Parses a backend's options. A setting that the backend cannot enforce is refused, never dropped. */
 export function parseOptions<Options extends CommonOptions>(backend: Backend<Options>, input: object): Options {
@@ -18,9 +20,20 @@ export function parseOptions<Options extends CommonOptions>(backend: Backend<Opt
       `This is the ${backend.name} backend. For ${name}, use createEnvironment.`,
     );
   }
+  refuseMissing(backend, rest);
   const options = validate(backend.options, rest, `options for the ${backend.name} backend`) as Options;
   refuseUnenforced(backend, options);
   return options;
+}
+
+/** A backend that lacks a required option fails with the verdict that `doctor` gives. */
+function refuseMissing({ name, options }: Backend, given: object): void {
+  const missing = Object.entries<z.ZodType>(options.shape)
+    .filter(([key, schema]) => Reflect.get(given, key) === undefined && !schema.safeParse(undefined).success)
+    .map(([key]) => key);
+  if (missing.length === 0) return;
+  const message = `It needs the option ${missing.join(" and ")} (${name}_${missing[0]} in guesthouse.yaml).`;
+  throw unavailableError(name, notConfigured(message));
 }
 
 function refuseUnenforced({ name, enforces, isolates }: Backend, options: CommonOptions): void {

@@ -5,7 +5,7 @@ import { validate } from "../validate.ts";
 import type { Connection } from "./connection.ts";
 import { decodeMessage } from "./frames.ts";
 
-const MAX_ENTRIES = 1_000_000;
+export const MAX_ENTRIES = 1_000_000;
 
 export function residentFiles(connection: Connection): DriverFiles {
   return {
