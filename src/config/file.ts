@@ -1,0 +1,76 @@
+import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { GuesthouseError } from "../environment/errors.ts";
+import { MiB } from "../environment/units.ts";
+import type { Field } from "./field.ts";
+import { isHermesFile, readSecrets } from "./hermes.ts";
+import { nearestName, suggestion } from "./names.ts";
+import { readTextFile } from "./text-file.ts";
+
+export const FILE_NAME = "guesthouse.yaml";
+
+/** The top-level keys of a config file. */
+const SECTIONS = ["terminal", "sync", "environments"];
+
+export interface ConfigFile {
+  path: string;
+  text: string;
+  isHermes: boolean;
+  sections: Map<string, Field>;
+  /** The caller's variables, over those of a hermes-agent `.env`. */
+  variables: NodeJS.ProcessEnv;
+}
+
+export interface FileContext {
+  /** Whether the user named the file. One that was only found is never taken for hermes-agent's. */
+  named: boolean;
+  variables: NodeJS.ProcessEnv;
+  warn(message: string): void;
+}
+
+/** The nearest config file from `folder` upwards. */
+export function findConfigFile(folder: string): string | undefined {
+  const [path, rival] = [FILE_NAME, "guesthouse.yml"].map((name) => join(folder, name)).filter(existsSync);
+  if (rival) throw new GuesthouseError("invalid_config", `There are two config files, ${path} and ${rival}. Keep one.`);
+  return path ?? (dirname(folder) === folder ? undefined : findConfigFile(dirname(folder)));
+}
+
+export function readConfigText(path: string): Promise<string> {
+  return readTextFile(path, { maxBytes: MiB, code: "invalid_config" });
+}
+
+export async function readConfigFile(path: string, context: FileContext): Promise<ConfigFile> {
+  const [text, { parseYaml }] = await Promise.all([readConfigText(path), import("./yaml-file.ts")]);
+  const variables = { ...context.variables };
+  const { root, repeats } = parseYaml(path, text, variables);
+  const sections = root.section();
+  const isHermes = context.named && isHermesFile(path, sections);
+  if (isHermes) {
+    Object.assign(variables, await readSecrets(path), context.variables);
+    for (const repeat of repeats) context.warn(`${repeat} The later one holds, as in hermes-agent.`);
+  } else if (repeats[0]) {
+    throw new GuesthouseError("invalid_config", `${repeats[0]} Remove one.`);
+  }
+  return { path, text, isHermes, variables, sections: isHermes ? withoutAgent(sections) : onlyOurs(sections) };
+}
+
+function onlyOurs(sections: Map<string, Field>): Map<string, Field> {
+  for (const [key, field] of sections) {
+    // As in Compose, an `x-` key is a place for anchors.
+    if (SECTIONS.includes(key) || key === "$schema" || key.startsWith("x_")) continue;
+    const hint = `${suggestion(key, SECTIONS)} A backend and its options are indented under "terminal:".`;
+    throw field.mistake(`unknown section. ${hint}`);
+  }
+  return sections;
+}
+
+function withoutAgent(sections: Map<string, Field>): Map<string, Field> {
+  const slip = [...sections.values()].find(({ key }) => nearestName(key, ["terminal", "backend"]));
+  if (slip && !sections.get("terminal")?.value && slip.key !== "terminal") {
+    throw slip.mistake('unknown section. A backend and its options are indented under "terminal:".');
+  }
+  // Our `sync` is a list. Anything else by that name is the agent's.
+  return new Map(
+    [...sections].filter(([key, { shape }]) => SECTIONS.includes(key) && (key !== "sync" || shape === "list")),
+  );
+}

@@ -1,0 +1,87 @@
+import { z } from "zod";
+import { backendNames, loadBackend } from "../../backends/registry.ts";
+import { mappingSchema } from "../../sync/mapping.ts";
+import { DURATION_HINT } from "./duration.ts";
+import { AGENT_KEYS, HERMES_PREFIXES } from "./hermes-keys.ts";
+import { BACKEND_KEYS, type Key, keysOf } from "./keys.ts";
+import { snakeCase } from "./names.ts";
+import { isSize } from "./values.ts";
+
+type JsonSchema = z.core.JSONSchema.BaseSchema;
+
+const VARIABLE: JsonSchema = { type: "string", pattern: "\\$\\{" };
+
+/** The JSON Schema of `guesthouse.yaml`, made from the options of every backend. */
+export async function configJsonSchema(): Promise<JsonSchema> {
+  const terminal = { $ref: "#/definitions/terminal" };
+  return {
+    $schema: "http://json-schema.org/draft-07/schema#",
+    title: "guesthouse.yaml",
+    type: ["object", "null"],
+    properties: {
+      $schema: { type: "string" },
+      terminal,
+      sync: {
+        description: "Host folders that commands see, and whose changes come back.",
+        type: ["array", "null"],
+        items: { anyOf: [{ type: "string" }, fromZod(mappingSchema)] },
+      },
+      environments: {
+        description: "Named variants of terminal, chosen with --env NAME.",
+        type: ["object", "null"],
+        additionalProperties: terminal,
+      },
+    },
+    patternProperties: { "^x-": {} },
+    additionalProperties: false,
+    definitions: { terminal: await terminalSchema() },
+  } as JsonSchema;
+}
+
+async function terminalSchema(): Promise<object> {
+  const names = backendNames();
+  const backend = { description: "A backend, or a named environment.", anyOf: [{ enum: names }, { type: "string" }] };
+  const properties: Record<string, object> = Object.fromEntries(BACKEND_KEYS.map((key) => [key, backend]));
+  for (const name of names) {
+    for (const [spelling, key] of keysOf((await loadBackend(name)).backend)) properties[spelling] ??= keySchema(key);
+  }
+  for (const key of AGENT_KEYS.keys()) properties[key] = { description: "Only hermes-agent acts on this key." };
+  const absent = Object.keys(HERMES_PREFIXES).filter((prefix) => !(`${prefix}_cwd` in properties));
+  return {
+    description: "Where commands run.",
+    type: ["object", "null"],
+    properties,
+    patternProperties: Object.fromEntries(
+      ["modal_mode$", ...absent.map((name) => `${name}_`)].map((key) => [`^${key}`, {}]),
+    ),
+    additionalProperties: false,
+  };
+}
+
+function keySchema({ kind, schema, option }: Key): object {
+  if (kind === "hermes" || !schema) return { description: `hermes-agent's key for ${snakeCase(option)}.` };
+  const { description, default: _, ...value } = fromZod(schema);
+  if (kind === "duration") {
+    return { description: `${description ?? ""} It is ${DURATION_HINT}.`.trim(), type: ["number", "string", "null"] };
+  }
+  // In a file, a variable's value need not be quoted to be text.
+  if (option === "env") value.additionalProperties = { type: ["string", "number", "boolean", "null"] } as never;
+  return { description, anyOf: [value, VARIABLE, { type: "null" }] };
+}
+
+function fromZod(schema: z.ZodType): JsonSchema {
+  const { $schema: _, ...json } = z.toJSONSchema(schema, {
+    target: "draft-7",
+    io: "input",
+    unrepresentable: "any",
+    override({ zodSchema, jsonSchema }) {
+      if (jsonSchema.description) jsonSchema.description = jsonSchema.description.replace(", or a number of bytes", "");
+      if (isSize(zodSchema)) Object.assign(jsonSchema, { anyOf: undefined, type: "string" });
+      if (!jsonSchema.properties) return;
+      const entries = Object.entries(jsonSchema.properties);
+      jsonSchema.properties = Object.fromEntries(entries.map(([name, value]) => [snakeCase(name), value]));
+      jsonSchema.required &&= jsonSchema.required.map(snakeCase);
+    },
+  });
+  return json;
+}

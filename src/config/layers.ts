@@ -1,0 +1,86 @@
+import { z } from "zod";
+import { backendNames, type EnvironmentClass, isBackendPackage, loadBackend } from "../../backends/registry.ts";
+import { GuesthouseError, hasCode, messageOf } from "../environment/errors.ts";
+import { Field } from "./field.ts";
+import { BACKEND_KEYS } from "./keys.ts";
+import { nearestName, snakeCase } from "./names.ts";
+import { readValue } from "./values.ts";
+
+/** The keys of `terminal:` from one place. A later layer beats an earlier one. */
+export type Layer = Map<string, Field>;
+
+export interface Choice {
+  /** What `loadBackend` knows it by. For a package, that is not the name that its keys start with. */
+  name: string;
+  Environment: EnvironmentClass;
+  /** Where the backend was named. Absent if nothing named one. */
+  named: Field | undefined;
+  layers: Layer[];
+}
+
+export interface Candidates {
+  environments: Layer;
+  /** The `--env` option. */
+  requested: Field | undefined;
+  /** Where a backend package is looked for. */
+  folder: string;
+  /** Throws unless the package that this field names may be imported. */
+  admit(field: Field): Promise<void>;
+}
+
+const MODAL_MODES = z.enum(["auto", "direct", "managed"]);
+
+export function variableLayer(variables: NodeJS.ProcessEnv, folder: string): Layer {
+  const fields = Object.entries(variables)
+    .filter(([name, value]) => name.startsWith("TERMINAL_") && value)
+    .map(([name, value]) => new Field({ folder }, [name], value));
+  return new Map(fields.map((field) => [field.key.slice("terminal_".length), field]));
+}
+
+/** Settles the backend, and adds the layer of a named environment if `requested` or the layers name one. */
+export async function choose(base: Layer[], { environments, requested, folder, admit }: Candidates): Promise<Choice> {
+  const asked = requested ?? backendField(base);
+  const variant = asked && environments.get(snakeCase(nameIn(asked)))?.section();
+  const layers = variant ? [...base, variant] : base;
+  // A variant that is named after a backend is that backend. Any other inherits one.
+  const inherits = variant && asked && !backendNames().includes(nameIn(asked));
+  const named = (variant && backendField([variant])) ?? (inherits ? backendField(base) : asked);
+  const name = named ? withModalMode(nameIn(named), layers) : "local";
+  if (named && isBackendPackage(name)) await admit(named);
+  try {
+    return { name, Environment: await loadBackend(name, folder), named, layers };
+  } catch (error) {
+    if (!named || !hasCode(error, "unknown_backend")) throw error;
+    const nearest = nearestName(name, [...backendNames(), ...environments.keys()]);
+    const variants = environments.size > 0 ? ` Named environments: ${[...environments.keys()].join(", ")}.` : "";
+    const hint = nearest ? ` Did you mean ${nearest}?` : "";
+    throw new GuesthouseError("unknown_backend", named.say(`${messageOf(error)}${variants}${hint}`));
+  }
+}
+
+export function lastField(layers: Layer[], key: string): Field | undefined {
+  return layers.map((layer) => layer.get(key)).findLast((field) => field && field.shape !== "empty");
+}
+
+function backendField(layers: Layer[]): Field | undefined {
+  const found = layers.map((layer) => BACKEND_KEYS.flatMap((key) => layer.get(key) ?? []));
+  const [first, ...others] = found.findLast((fields) => fields.length > 0) ?? [];
+  const rival = first && others.find((other) => nameIn(other) !== nameIn(first));
+  if (rival) throw rival.mistake(`${first.place()} names another backend. Remove one.`);
+  return first;
+}
+
+/** An empty name is a mistake: taking it for `local` would run on the host what was meant for a sandbox. */
+function nameIn(field: Field): string {
+  if (field.shape === "map") throw field.mistake('expected the name of a backend. Variables go under "variables".');
+  const text = field.text().trim();
+  if (isBackendPackage(text) || backendNames().includes(text)) return text;
+  const name = snakeCase(text);
+  if (name === "") throw field.mistake(`expected the name of a backend: ${backendNames().join(", ")}.`);
+  return name;
+}
+
+function withModalMode(name: string, layers: Layer[]): string {
+  const mode = name === "modal" ? lastField(layers, "modal_mode") : undefined;
+  return mode && readValue(MODAL_MODES, mode) === "managed" ? "managed_modal" : name;
+}

@@ -1,0 +1,13 @@
+import { type MappingInput, mappingsSchema } from "../../sync/mapping.ts";
+import { Field } from "./field.ts";
+import { resolveHostPath } from "./host-paths.ts";
+import { readValue } from "./values.ts";
+
+/** Reads the `sync:` section. A bare path is short for `host: path`. */
+export function readMappings(section: Field | undefined): MappingInput[] {
+  if (!section || section.shape === "empty") return [];
+  const { source, path, value } = section;
+  const items = [value].flat().map((item) => (typeof item === "string" ? { host: item } : item));
+  const mappings = readValue(mappingsSchema, new Field(source, path, section.shape === "map" ? value : items));
+  return mappings.map((mapping) => ({ ...mapping, host: resolveHostPath(mapping.host, source.folder) }));
+}

@@ -1,0 +1,35 @@
+import { backendNames } from "../../backends/registry.ts";
+import type { Field } from "./field.ts";
+import { AGENT_KEYS, HERMES_KEYS, HERMES_PREFIXES } from "./hermes-keys.ts";
+import { BACKEND_KEYS, keysOf } from "./keys.ts";
+import type { Choice } from "./layers.ts";
+import { nearestName } from "./names.ts";
+
+/**
+ * Reports the file's keys that nothing reads. In our own file one is a mistake. The keys of hermes-agent keep growing,
+ * so in its file one is a warning, unless it may have been meant to name the backend.
+ */
+export function reportUnknownKeys(choice: Choice, isHermes: boolean, warn: (message: string) => void): void {
+  const { backend } = choice.Environment;
+  const keys = keysOf(backend);
+  const known = [...BACKEND_KEYS, ...keys.keys(), ...Object.keys(HERMES_KEYS), "modal_mode"];
+  if (isHermes) known.push("credential_files");
+  const others = [...backendNames(), ...Object.keys(HERMES_PREFIXES)].filter((prefix) => !keys.has(`${prefix}_cwd`));
+  const fields = choice.layers.flatMap((layer) => [...layer.values()]).filter(({ source }) => source.position);
+  for (const field of fields) {
+    if (known.includes(field.key) || others.some((prefix) => field.key.startsWith(`${prefix}_`))) continue;
+    if (AGENT_KEYS.has(field.key)) {
+      if (asksForSomething(field)) warn(field.say("only hermes-agent acts on this key, so it is ignored."));
+      continue;
+    }
+    const nearest = nearestName(field.key, known);
+    const hint = nearest ? ` Did you mean ${nearest}?` : "";
+    const losesBackend = !choice.named && BACKEND_KEYS.includes(nearest ?? "");
+    if (isHermes && !losesBackend) warn(field.say(`unknown key, so it is ignored.${hint}`));
+    else throw field.mistake(`unknown key.${hint || " A backend's own options are written <backend>_<option>."}`);
+  }
+}
+
+function asksForSomething({ shape, key, value }: Field): boolean {
+  return shape !== "empty" && String(value).toLowerCase() !== AGENT_KEYS.get(key);
+}

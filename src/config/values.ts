@@ -1,0 +1,134 @@
+import { z } from "zod";
+import { sizeSchema } from "../environment/units.ts";
+import { DURATION_HINT, parseDuration } from "./duration.ts";
+import { Field } from "./field.ts";
+import { snakeCase, suggestion } from "./names.ts";
+
+type Schema = z.core.$ZodType;
+
+const BOOLEANS = new Map([
+  ...["true", "yes", "y", "on", "1"].map((word) => [word, true] as const),
+  ...["false", "no", "n", "off", "0"].map((word) => [word, false] as const),
+]);
+const NUMBER = /^[+-]?(\d+(_\d+)*(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
+const TYPE_WORDS: Record<string, string> = {
+  boolean: "true or false",
+  number: "a number",
+  int: "a whole number",
+  string: "text",
+  array: "a list, such as [one, two]",
+  record: 'lines of "NAME: value"',
+  object: 'lines of "key: value"',
+};
+
+/** Reads a field as the type that `schema` takes, and checks it. The result is still input for the schema. */
+export function readValue<Type extends Schema>(schema: Type, field: Field): z.input<Type> {
+  const value = convert(schema, field);
+  check(schema, value, (path, message) => field.find(path).mistake(message));
+  return value as z.input<Type>;
+}
+
+/** Throws what `blame` makes of the first thing that is wrong with `value`. */
+export function check(schema: Schema, value: unknown, blame: (path: PropertyKey[], message: string) => Error): void {
+  const issue = z.safeParse(schema, value, { error: describeType }).error?.issues[0];
+  if (!issue) return;
+  const { message } = (issue.code === "invalid_key" && issue.issues[0]) || issue;
+  throw blame(issue.path, `${message.replace(/^(Invalid \w+|Too \w+): /, "").replace(/\.$/, "")}.`);
+}
+
+function describeType(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.code !== "invalid_type") return undefined;
+  const expected = `expected ${TYPE_WORDS[issue.expected] ?? issue.expected}`;
+  return issue.input === undefined ? `${String(issue.path?.at(-1))} is missing: ${expected}` : expected;
+}
+
+export function readDuration(field: Field): number {
+  const milliseconds = parseDuration(field.text());
+  if (milliseconds === undefined) throw field.mistake(`expected ${DURATION_HINT}.`);
+  return milliseconds;
+}
+
+export function readSize(field: Field): number {
+  const text = field.text().trim();
+  const { data: bytes } = sizeSchema.safeParse(text);
+  if (bytes !== undefined) return bytes;
+  const why = NUMBER.test(text) ? "a bare number could be bytes or megabytes: " : "";
+  throw field.mistake(`${why}expected a size with its unit, such as "512MB" or "2GB".`);
+}
+
+/** Refining or describing a schema copies it, but keeps its parts. */
+export function isSize(schema: Schema): boolean {
+  return schema instanceof z.ZodPipe && schema.in === sizeSchema.in;
+}
+
+/** The schema that decides what type the input has. */
+function unwrap(schema: Schema): Schema {
+  const { def } = schema._zod;
+  if ("innerType" in def) return unwrap(def.innerType as Schema);
+  return schema instanceof z.ZodPipe && !isSize(schema) ? unwrap(schema.in) : schema;
+}
+
+/** What does not fit is left as it is, for the schema to refuse. */
+function convert(wrapped: Schema, written: Field): unknown {
+  const schema = unwrap(wrapped);
+  const field = withJsonParsed(schema, written);
+  if (isSize(schema)) return readSize(field);
+  if (schema instanceof z.ZodUnion) return convertUnion(schema.options, field);
+  if (schema instanceof z.ZodArray) return itemsOf(field)?.map((item) => convert(schema.element, item)) ?? field.value;
+  if (schema instanceof z.ZodObject) return convertObject(schema.shape, field);
+  if (schema instanceof z.ZodRecord && field.shape === "map") {
+    return Object.fromEntries(field.children().map((child) => [child.name, convert(schema.valueType, child)]));
+  }
+  return field.shape === "list" || field.shape === "map" ? field.value : convertScalar(schema, field.text());
+}
+
+function convertScalar(schema: Schema, text: string): unknown {
+  const word = text.trim().toLowerCase();
+  if (schema instanceof z.ZodBoolean) return BOOLEANS.get(word) ?? text;
+  if (schema instanceof z.ZodNumber) return NUMBER.test(word) ? Number(word.replaceAll("_", "")) : text;
+  const choices = [...(schema._zod.values ?? [])];
+  return choices.find((choice) => snakeCase(String(choice)) === snakeCase(word)) ?? text;
+}
+
+/** In a variable, a list or a map is JSON. */
+function withJsonParsed(schema: Schema, field: Field): Field {
+  if (field.source.position || schema instanceof z.ZodString || field.shape !== "scalar") return field;
+  if (!/^\s*[[{]/.test(field.text())) return field;
+  try {
+    return new Field(field.source, field.path, JSON.parse(field.text()));
+  } catch {
+    throw field.mistake('expected JSON, such as ["one", "two"] or {"NAME": "value"}.');
+  }
+}
+
+/** One item may stand for a list of one, unless it looks like several run together. */
+function itemsOf(field: Field): Field[] | undefined {
+  if (field.shape === "list" || field.shape === "empty") return field.children();
+  return field.shape === "scalar" && /[\s,]/.test(field.text()) ? undefined : [field];
+}
+
+function convertUnion(options: readonly Schema[], field: Field): unknown {
+  const fitting = options.filter((option) => shapeOf(unwrap(option)) === field.shape);
+  // Text takes anything, so it is tried last.
+  const isText = (option: Schema) => Number(unwrap(option) instanceof z.ZodString);
+  for (const option of fitting.toSorted((a, b) => isText(a) - isText(b))) {
+    const value = convert(option, field);
+    if (z.safeParse(option, value).success) return value;
+  }
+  return field.value;
+}
+
+function shapeOf(schema: Schema): Field["shape"] {
+  if (schema instanceof z.ZodArray) return "list";
+  return schema instanceof z.ZodObject || schema instanceof z.ZodRecord ? "map" : "scalar";
+}
+
+function convertObject(shape: z.core.$ZodShape, field: Field): object {
+  const known = new Map(Object.entries(shape).map((entry) => [snakeCase(entry[0]), entry]));
+  const entries = [...field.section()].flatMap(([key, child]) => {
+    const [name, schema] = known.get(key) ?? [];
+    if (!schema) throw child.mistake(`unknown key. ${suggestion(key, [...known.keys()])}`);
+    return child.shape === "empty" ? [] : [[name, convert(schema, child)]];
+  });
+  return Object.fromEntries(entries);
+}

@@ -1,0 +1,84 @@
+import { dirname } from "node:path";
+import { type Document, type ErrorCode, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from "yaml";
+import { GuesthouseError } from "../environment/errors.ts";
+import { Field, type FieldPath } from "./field.ts";
+
+/** The parser's own messages quote the file, which may hold secrets. */
+const SYNTAX_HINTS: Partial<Record<ErrorCode, string>> = {
+  BAD_DQ_ESCAPE: "a backslash in double quotes starts an escape. Use single quotes",
+  BAD_INDENT: "the indentation is uneven, or a bracket is not closed",
+  BAD_SCALAR_START: "a value that starts with this character needs quotes",
+  BLOCK_AS_IMPLICIT_KEY: 'the indentation is uneven, or a value that holds ": " needs quotes',
+  MISSING_CHAR: "a quote, a comma, a colon or a space is missing",
+  MULTILINE_IMPLICIT_KEY: 'expected "key: value", with a space after the colon',
+  MULTIPLE_DOCS: 'a second document starts here. Remove the "---"',
+  TAB_AS_INDENT: "indent with spaces, not tabs",
+};
+
+export interface YamlFile {
+  root: Field;
+  /** A message for each key that is written twice in one map. The later one holds. */
+  repeats: string[];
+}
+
+/**
+ * Every scalar stays text until its option says what it is. So `3.10` and `007` are kept as written, and a quoted
+ * number, a variable and a plain number all take one path.
+ */
+export function parseYaml(path: string, text: string, variables: NodeJS.ProcessEnv): YamlFile {
+  const lineCounter = new LineCounter();
+  const document = parseDocument(text, {
+    schema: "failsafe",
+    customTags: ["null"],
+    merge: true,
+    uniqueKeys: false,
+    prettyErrors: false,
+    logLevel: "error",
+    lineCounter,
+  });
+  const at = (offset = 0) => `${path}:${lineCounter.linePos(offset).line}`;
+  const invalid = (offset: number | undefined, hint = "check the quotes, brackets and indentation") =>
+    new GuesthouseError("invalid_config", `${at(offset)}: this is not valid YAML: ${hint}.`);
+
+  const [error] = document.errors;
+  if (error) throw invalid(error.pos[0], SYNTAX_HINTS[error.code]);
+  const repeats: string[] = [];
+  const anchors = new Set<string | undefined>();
+  visit(document, {
+    Value: (_, node) => void anchors.add(node.anchor),
+    Alias(_, alias) {
+      if (!anchors.has(alias.source)) throw invalid(alias.range?.[0], "a value that starts with * needs quotes");
+    },
+    Map(_, map) {
+      anchors.add(map.anchor);
+      const seen = new Set<unknown>();
+      for (const { key, value } of map.items) {
+        if (!isScalar(key)) continue;
+        if (seen.has(key.value)) repeats.push(`${at(key.range?.[0])}: ${key.source} is written twice.`);
+        seen.add(key.value);
+        // To YAML a bare ~ is null, but as a sandbox's folder it means the home.
+        if (/(^|_)(cwd|remote)$/i.test(String(key.source)) && isScalar(value) && value.source === "~")
+          value.value = "~";
+      }
+    },
+  });
+  const source = { folder: dirname(path), variables, position: (keys: FieldPath) => at(offsetOf(document, keys)) };
+  try {
+    return { root: new Field(source, [], document.toJS()), repeats };
+  } catch {
+    throw invalid(0, "its aliases repeat too often, or << merges something that is not a map");
+  }
+}
+
+/** Where the key at `path` is written, or else its nearest parent. */
+function offsetOf(document: Document, path: FieldPath): number | undefined {
+  let node: unknown = document.contents;
+  let offset = document.contents?.range?.[0];
+  for (const step of path) {
+    const pair = isMap(node) ? node.items.findLast(({ key }) => isScalar(key) && key.value === step) : undefined;
+    node = isSeq(node) ? node.items[Number(step)] : pair?.value;
+    const written = pair?.key ?? node;
+    if (isNode(written)) offset = written.range?.[0];
+  }
+  return offset;
+}
