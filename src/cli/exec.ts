@@ -1,0 +1,62 @@
+import { once } from "node:events";
+import { fstatSync } from "node:fs";
+import { setTimeout } from "node:timers/promises";
+import type { BaseEnvironment } from "../environment/base.ts";
+import type { ExecuteOptions } from "../environment/execute.ts";
+import { quoteAll } from "../environment/shell/quote.ts";
+import { readConfig, withEnvironment } from "./environment.ts";
+import { timeoutFlag } from "./flags.ts";
+import type { Invocation } from "./invocation.ts";
+import type { Terminal } from "./terminal.ts";
+
+const INPUT_WAIT_MS = 1000;
+
+interface ExecFlags {
+  json?: boolean;
+  timeout?: string;
+  stdin: boolean;
+}
+
+export async function exec(invocation: Invocation<ExecFlags>): Promise<number> {
+  const { args, options, terminal } = invocation;
+  const command = args.length === 1 ? args.join("") : quoteAll(args);
+  const timeoutMs = timeoutFlag(options.timeout);
+  const config = await readConfig(invocation);
+
+  return withEnvironment(config.environment, terminal, async (environment) => {
+    const result = await environment.execute(command, {
+      timeoutMs,
+      signal: terminal.signal,
+      stdin: options.stdin ? await stdinFor(environment, terminal) : undefined,
+      ...(!options.json && liveOutput(terminal)),
+    });
+    if (options.json) await terminal.printJson(result);
+    if (result.notice) terminal.say(result.notice);
+    if (result.status === "timed_out") {
+      const seconds = (timeoutMs ?? environment.options.timeoutMs) / 1000;
+      terminal.say(`The command was stopped after ${seconds} s. Allow it longer with --timeout.`);
+    }
+    return result.returncode;
+  });
+}
+
+/** A backend that needs all input before it starts would wait for ever on a terminal or an idle pipe. */
+async function stdinFor({ backend }: BaseEnvironment, terminal: Terminal): Promise<ExecuteOptions["stdin"]> {
+  if (backend.stdin === "piped") return process.stdin;
+  if (process.stdin.isTTY) return undefined;
+  const hasInput = once(process.stdin, "readable").then(() => true);
+  if (await Promise.race([hasInput, setTimeout(INPUT_WAIT_MS, false)])) return process.stdin;
+  terminal.warn(`The ${backend.name} backend takes stdin only up front, and none came. With -n, none is waited for.`);
+  return undefined;
+}
+
+function liveOutput(terminal: Terminal): ExecuteOptions {
+  const [stdout, stderr] = [fstatSync(1), fstatSync(2)];
+  return {
+    encoding: "buffer",
+    // When both go to one terminal or one file, only a merge at the source keeps their order.
+    mergeStderr: stdout.ino !== 0 && stdout.ino === stderr.ino && stdout.dev === stderr.dev,
+    onStdout: (chunk) => terminal.write("stdout", chunk),
+    onStderr: (chunk) => terminal.write("stderr", chunk),
+  };
+}

@@ -1,0 +1,53 @@
+import { writeFile } from "node:fs/promises";
+import { dirname, relative, resolve } from "node:path";
+import { backendNames, loadBackend } from "../../backends/registry.ts";
+import { FILE_NAME } from "../config/file.ts";
+import { assetPath } from "../environment/assets.ts";
+import { GuesthouseError, hasCode, toGuesthouseError } from "../environment/errors.ts";
+import type { Invocation } from "./invocation.ts";
+
+export async function init({ options, terminal }: Invocation<{ force?: boolean }>): Promise<number> {
+  const { env: backend = "local", config = FILE_NAME, force } = options;
+  const path = resolve(config);
+  await loadBackend(backend);
+  try {
+    await writeFile(path, template(backend, dirname(path)), { flag: force ? "w" : "wx" });
+  } catch (error) {
+    if (!hasCode(error, "EEXIST")) throw toGuesthouseError(error, "invalid_argument", `Cannot write ${path}`);
+    throw new GuesthouseError("invalid_argument", `${path} exists already. Edit it, or replace it with --force.`);
+  }
+  const next = backend === "ssh" ? "Set ssh_host in it, then try" : "Try";
+  await terminal.write("stdout", `Wrote ${path}. ${next}: guesthouse exec -- ls\n`);
+  return 0;
+}
+
+function template(backend: string, folder: string): string {
+  return `# yaml-language-server: $schema=${schemaPath(folder)}
+
+terminal:
+  # Where commands run: ${backendNames().join(", ")}.
+  env: ${JSON.stringify(backend).replace(/^"(\w+)"$/, "$1")}
+  timeout: 3m
+
+  # A key that starts with a backend's name is read only when that backend is chosen.
+  docker_image: python:3.13-slim
+  # docker_memory: 2GB
+  # docker_network: true
+  # ssh_host: build-box
+
+# Sent before each command, and brought back after it. Commands start in the first folder.
+sync:
+  - host: .
+
+# Variants of terminal, chosen with --env NAME.
+# environments:
+#   gpu: { env: ssh, ssh_host: gpu-box }
+`;
+}
+
+/** Relative where Guesthouse is installed in the project, so that the line also works for others who clone it. */
+function schemaPath(folder: string): string {
+  const path = assetPath("guesthouse.schema.json");
+  const inProject = relative(folder, path);
+  return inProject.startsWith("..") ? path : `./${inProject}`;
+}

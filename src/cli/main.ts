@@ -1,0 +1,55 @@
+#!/usr/bin/env node
+import { createRequire } from "node:module";
+import { Command, CommanderError } from "commander";
+import { FAILED_TO_RUN, type Invocation, type Subcommand } from "./invocation.ts";
+import { Terminal } from "./terminal.ts";
+
+const terminal = new Terminal();
+const { version, description } = createRequire(import.meta.url)("guesthouse/package.json");
+
+const program = withCommonOptions(new Command("guesthouse"))
+  .description(description)
+  .version(version)
+  .enablePositionalOptions()
+  .exitOverride();
+
+function withCommonOptions(command: Command): Command {
+  return command
+    .option("-c, --config <file>", "a guesthouse.yaml or a hermes-agent config (default: the nearest guesthouse.yaml)")
+    .option("-e, --env <name>", "a backend, or a named environment of the config");
+}
+
+/** A command's code is imported only when it is the one to run. */
+function command<Options>(usage: string, load: () => Promise<Subcommand<Options>>): Command {
+  const subcommand = program.command(usage);
+  return withCommonOptions(subcommand).action(async () => {
+    const options = { ...program.opts(), ...subcommand.opts() } as Invocation<Options>["options"];
+    process.exitCode = await (await load())({ args: subcommand.args, options, terminal });
+  });
+}
+
+command("init", async () => (await import("./init.ts")).init)
+  .description("write a guesthouse.yaml in this folder")
+  .option("--force", "replace the file if there is one");
+
+command("exec <command...>", async () => (await import("./exec.ts")).exec)
+  .summary("run a shell command")
+  .description("Run a command, and exit with its code. One argument is shell text; several are an argument list.")
+  .usage("[options] -- <command...>")
+  .option("--json", "print the whole result as JSON, in place of live output")
+  .option("-t, --timeout <time>", "such as 30s or 5m (default: the config's, or 3m)")
+  .option("-n, --no-stdin", "leave stdin unread")
+  .passThroughOptions();
+
+command("trust", async () => (await import("./trust.ts")).trustConfig).description(
+  "let the config file, as it now stands, start programs on this machine",
+);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  // Commander has already printed its own errors, and also throws after --help.
+  if (!(error instanceof CommanderError)) terminal.fail(error);
+  process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : FAILED_TO_RUN;
+}
+await terminal.exit();

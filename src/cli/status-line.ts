@@ -1,0 +1,56 @@
+import type { Progress } from "../environment/backend.ts";
+
+const DELAY_MS = 400;
+const REDRAW_MS = 100;
+const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
+const ERASE_LINE = "\r\x1b[K";
+const NEWLINE = 10;
+
+/** One line that shows a slow step, on a terminal only. A step that is soon over never appears. */
+export class StatusLine {
+  readonly #stream: NodeJS.WriteStream;
+  #progress: Progress | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #frames = 0;
+  #atLineStart = true;
+
+  constructor(stream: NodeJS.WriteStream) {
+    this.#stream = stream;
+  }
+
+  show(progress: Progress): void {
+    if (!this.#stream.isTTY || process.env.TERM === "dumb") return;
+    const { done = 0, total } = progress;
+    if (total !== undefined && done >= total) {
+      this.clear();
+      return;
+    }
+    this.#progress = progress;
+    this.#timer ??= setTimeout(() => this.#draw(), DELAY_MS).unref();
+  }
+
+  clear(): void {
+    clearTimeout(this.#timer);
+    if (this.#frames > 0) this.#stream.write(ERASE_LINE);
+    this.#timer = undefined;
+    this.#frames = 0;
+  }
+
+  /** Makes way for other output on the same terminal. */
+  yieldTo(output: string | Uint8Array): void {
+    if (output.length === 0) return;
+    this.clear();
+    const last = output.at(-1);
+    this.#atLineStart = last === "\n" || last === NEWLINE;
+  }
+
+  #draw(): void {
+    // Drawing would wipe a line of output that is not finished.
+    if (!this.#progress || !this.#atLineStart) return;
+    const { message, done = 0, total } = this.#progress;
+    const share = total ? `${Math.floor((100 * done) / total)}% ` : "";
+    const line = `${SPINNER[this.#frames++ % SPINNER.length]} ${share}${message.replace(/\p{Cc}/gu, " ")}`;
+    this.#stream.write(ERASE_LINE + line.slice(0, (this.#stream.columns || 80) - 1));
+    this.#timer = setTimeout(() => this.#draw(), REDRAW_MS).unref();
+  }
+}

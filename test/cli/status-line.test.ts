@@ -1,0 +1,33 @@
+import { beforeEach, expect, test, vi } from "vitest";
+import { StatusLine } from "../../src/cli/status-line.ts";
+
+beforeEach(() => {
+  vi.useFakeTimers();
+  vi.stubEnv("TERM", "xterm");
+  return () => vi.useRealTimers().unstubAllEnvs();
+});
+
+function screen(isTTY = true) {
+  const writes: string[] = [];
+  const stream = { isTTY, columns: 20, write: (text: string) => writes.push(text) };
+  return { writes, status: new StatusLine(stream as unknown as NodeJS.WriteStream) };
+}
+
+test("a slow step is drawn within the width, and erased before other output", () => {
+  const { writes, status } = screen();
+  status.show({ message: "Pulling\x1b a very long name", done: 1, total: 4 });
+  vi.advanceTimersByTime(400);
+  status.yieldTo("output\n");
+  vi.advanceTimersByTime(1000);
+  expect(writes).toEqual(["\r\x1b[K⠋ 25% Pulling  a ve", "\r\x1b[K"]);
+});
+
+test("nothing is drawn for a quick step, off a terminal, or over an unfinished line", () => {
+  const [quick, piped, unfinished] = [screen(), screen(false), screen()];
+  unfinished.status.yieldTo(Buffer.from("Name: "));
+  for (const { status } of [quick, piped, unfinished]) status.show({ message: "Starting" });
+  vi.advanceTimersByTime(100);
+  quick.status.clear();
+  vi.advanceTimersByTime(1000);
+  expect([...quick.writes, ...piped.writes, ...unfinished.writes]).toEqual([]);
+});
