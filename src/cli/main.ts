@@ -41,6 +41,14 @@ command("exec <command...>", async () => (await import("./exec.ts")).exec)
   .option("-n, --no-stdin", "leave stdin unread")
   .passThroughOptions();
 
+command("run <program.py>", async () => (await import("./run.ts")).run)
+  .description("run a Python program as a Guest, and print its result as JSON")
+  .option("-i, --input <json>", "the program's inputs: JSON, or @FILE")
+  .option("-w, --workspace <dir>", "a folder that the program may read")
+  .option("--write", "bring the program's changes to the workspace back")
+  .option("-t, --timeout <time>", "such as 30s or 5m (default: 1m)")
+  .option("--json", "print the whole response");
+
 command("trust", async () => (await import("./trust.ts")).trustConfig).description(
   "let the config file, as it now stands, start programs on this machine",
 );
