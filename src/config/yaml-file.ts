@@ -27,7 +27,8 @@ export interface YamlFile {
  */
 export function parseYaml(path: string, text: string, variables: NodeJS.ProcessEnv): YamlFile {
   const lineCounter = new LineCounter();
-  const document = parseDocument(text, {
+  // The parser takes a lone CR for no line end, and would read a whole such file as its first comment.
+  const document = parseDocument(text.replace(/\r\n?/g, "\n"), {
     schema: "failsafe",
     customTags: ["null"],
     merge: true,
