@@ -37,14 +37,15 @@ export async function hijack<Link>(
 }
 
 async function explainFailedExec(container: Docker.Container, cause: unknown): Promise<GuesthouseError> {
-  const name = container.id.slice(0, 12);
   // A paused or restarting container answers 409 too, and is not lost.
-  if (hasStatus(cause, 404, 409, 500) && !(await inspect(container))?.State.Running) {
-    const message = `The container ${name} has stopped or been removed. Create a new environment.`;
-    return new GuesthouseError("sandbox_lost", message, { cause });
-  }
-  const message = `The engine could not start a process in the container ${name}: ${engineSaid(cause)}.`;
+  if (hasStatus(cause, 404, 409, 500) && !(await inspect(container))?.State.Running) return lost(container, cause);
+  const message = `The engine could not start a process in ${container.id.slice(0, 12)}: ${engineSaid(cause)}.`;
   return new GuesthouseError("backend_error", message, { cause, retryable: true });
+}
+
+export function lost({ id }: Docker.Container, cause?: unknown): GuesthouseError {
+  const message = `The container ${id.slice(0, 12)} has stopped or been removed. Create a new environment.`;
+  return new GuesthouseError("sandbox_lost", message, { cause });
 }
 
 /** Undefined if there is no such container. */

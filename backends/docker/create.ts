@@ -1,7 +1,8 @@
 import type Docker from "dockerode";
+import { abortable } from "../../src/environment/abort.ts";
 import type { Sandbox } from "../../src/environment/backend.ts";
 import { GuesthouseError, messageOf } from "../../src/environment/errors.ts";
-import { inspect, processStarter, removeContainer, stopContainer } from "./container.ts";
+import { inspect, lost, processStarter, removeContainer, stopContainer } from "./container.ts";
 import { deadline, type Engine, engineSaid } from "./engine.ts";
 import type { Settings } from "./extra-args.ts";
 import type { Observer } from "./image.ts";
@@ -21,11 +22,13 @@ export interface Launch {
 /** Creates and starts a container. If that fails or is aborted, the container is removed. */
 export async function createSandbox(launch: Launch, name: string, labels: Record<string, string>): Promise<Sandbox> {
   const { engine, settings, signal } = launch;
-  const spec = await containerSpec(engine, settings);
+  const spec = await abortable(containerSpec(engine, settings), signal);
   signal.throwIfAborted();
   try {
+    // Unless the two are given apart, dockerode repeats the whole body in the URL.
+    const _query = { name, platform: spec.platform };
+    const request = { _query, _body: { ...spec, Labels: { ...spec.Labels, ...labels } }, ...deadline() };
     // The signal is not passed on: the engine would finish the creation after we had tidied up.
-    const request = { ...spec, name, Labels: { ...spec.Labels, ...labels }, ...deadline() };
     const container = await engine.docker.createContainer(request);
     await refuseDiscardedLimits(container, spec, launch);
     return await startSandbox(launch, container);
@@ -37,11 +40,14 @@ export async function createSandbox(launch: Launch, name: string, labels: Record
 
 export async function startSandbox({ settings, image, signal }: Launch, container: Docker.Container): Promise<Sandbox> {
   const lifeline = await startHeld(container, signal);
+  const exec = processStarter(container, { Env: [...lifeline.variables, ...settings.extra.variables] });
   return {
     id: container.id,
     cwd: settings.extra.config.WorkingDir || image.Config?.WorkingDir || WORK_FOLDER,
-    startProcess: processStarter(container, { Env: [...lifeline.variables, ...settings.extra.variables] }),
-    stop: () => stopContainer(container).finally(lifeline.close),
+    startProcess: (...request) => (lifeline.holds() ? exec(...request) : Promise.reject(lost(container))),
+    async stop() {
+      if (lifeline.holds()) await stopContainer(container).finally(lifeline.close);
+    },
     destroy: () => removeContainer(container).finally(lifeline.close),
   };
 }

@@ -49,13 +49,12 @@ async function transport({ address, source, tls }: Endpoint): Promise<Docker.Doc
   }
   if (url.protocol === "ssh:") return { host: "docker", agent: new SshAgent(url) };
 
-  const host = url.hostname.replace(/^\[|\]$/g, "");
-  if (!tls) return { host, port: url.port || 2375, agent: new Agent() };
+  if (!tls) return { host: `http://${url.hostname}`, port: url.port || 2375, agent: new Agent() };
   const [ca, cert, key] = await Promise.all(
     ["ca.pem", "cert.pem", "key.pem"].map((name) => readIfPresent(join(tls.folder, name))),
   );
   const agent = new TlsAgent({ ca, cert, key, rejectUnauthorized: tls.verify, noDelay: true });
-  return { host, port: url.port || 2376, protocol: "https", agent };
+  return { host: `https://${url.hostname}`, port: url.port || 2376, protocol: "https", agent };
 }
 
 export async function probeEngine(host: string | undefined): Promise<Finding> {

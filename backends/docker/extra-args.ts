@@ -1,6 +1,7 @@
+import { readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import type Docker from "dockerode";
-import { GuesthouseError } from "../../src/environment/errors.ts";
+import { GuesthouseError, messageOf } from "../../src/environment/errors.ts";
 import { validate } from "../../src/environment/validate.ts";
 import { dockerOptionsSchema, type ParsedOptions } from "./options.ts";
 
@@ -131,7 +132,7 @@ function toHostConfig(flags: Flags): Docker.HostConfig {
     NetworkMode: flags.network ?? flags.net,
     PortBindings: flags.publish && toPortBindings(flags.publish),
     ReadonlyRootfs: flags["read-only"],
-    SecurityOpt: flags["security-opt"],
+    SecurityOpt: flags["security-opt"]?.map(withProfile),
     Sysctls: flags.sysctl && toRecord(flags.sysctl, "="),
     Tmpfs: flags.tmpfs && toRecord(flags.tmpfs, ":"),
     Ulimits: flags.ulimit?.map(toUlimit),
@@ -149,6 +150,16 @@ function refuseConflicts(host: Docker.HostConfig, { network, persistent }: Parse
 function toRecord(entries: string[], separator: string): Record<string, string> {
   const split = ([key = "", ...rest]: string[]) => [key, rest.join(separator)];
   return Object.fromEntries(entries.map((entry) => split(entry.split(separator))));
+}
+
+/** The engine takes a seccomp profile itself, where the flag names its file. */
+function withProfile(option: string): string {
+  const path = /^seccomp[=:](?!unconfined$|builtin$)(.+)/.exec(option)?.[1];
+  try {
+    return path ? `seccomp=${readFileSync(path, "utf8")}` : option;
+  } catch (error) {
+    throw invalid(`the seccomp profile cannot be read: ${messageOf(error)}`);
+  }
 }
 
 function toDevice(text: string): Docker.DeviceMapping {

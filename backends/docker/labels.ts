@@ -44,15 +44,15 @@ export async function listSandboxes(docker: Docker): Promise<ListedSandbox[]> {
   }));
 }
 
-/** Removes what a host on this machine had created, and not yet started, when it was killed. */
+/** Removes what dead hosts of this machine left. A container that was not yet started has no lifeline to end it. */
 export async function sweep(docker: Docker): Promise<void> {
-  const created = await listOurs(docker, { status: ["created"] }, `${MACHINE}=${machineId()}`);
-  const orphans = created.filter(({ Labels }) => isDead(Number(Labels[PID])));
+  const local = await listOurs(docker, `${MACHINE}=${machineId()}`);
+  const orphans = local.filter(({ Labels }) => isDead(Number(Labels[PID])));
   await Promise.all(orphans.map(({ Id }) => removeContainer(docker.getContainer(Id))));
 }
 
-async function listOurs(docker: Docker, filters = {}, label = OURS): Promise<Docker.ContainerInfo[]> {
-  const found = await docker.listContainers({ all: true, filters: { ...filters, label: [label] }, ...deadline() });
+async function listOurs(docker: Docker, label = OURS): Promise<Docker.ContainerInfo[]> {
+  const found = await docker.listContainers({ all: true, filters: { label: [label] }, ...deadline() });
   return found.filter(({ Labels, Names }) => isOurs(Labels, Names));
 }
 

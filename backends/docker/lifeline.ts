@@ -31,6 +31,8 @@ export function lifelineConfig(): Docker.ContainerCreateOptions {
 export interface Lifeline {
   /** Variables that every process needs. */
   variables: string[];
+  /** False once the container has ended. A persistent one may by then be running again, for another host. */
+  holds(): boolean;
   close(): void;
 }
 
@@ -50,7 +52,8 @@ export async function startHeld(container: Docker.Container, signal: AbortSignal
       throw new GuesthouseError("start_failed", `${message} It printed: ${said.trim() || "nothing"}`);
     }
     if (uid) await giveWorkFolder(container, Number(uid), Number(gid));
-    return { variables: home === "made" ? [`HOME=${SPARE_HOME}`] : [], close: main.close };
+    const variables = home === "made" ? [`HOME=${SPARE_HOME}`] : [];
+    return { variables, holds: () => main.stdout.readable, close: main.close };
   } catch (error) {
     main.close();
     throw error;

@@ -12,6 +12,8 @@ import { volumesOf } from "./spec.ts";
 
 /** A container whose host has just been killed takes a moment to stop. */
 const STOPPING_MS = 3000;
+/** Longer than any start can take. An older claim was left by a host that died where the sweep cannot tell. */
+const CLAIM_MS = 15 * 60_000;
 
 const fingerprintSchema = z.record(z.string(), z.string());
 
@@ -35,6 +37,10 @@ export async function openPersistent(launch: Launch): Promise<Sandbox> {
  * container that is never started serves as the lock, also between machines.
  */
 async function claimName({ engine, image }: Launch, name: string, task: string): Promise<Docker.Container> {
+  const held = await inspect(engine.docker.getContainer(name));
+  if (held && isOurs(held.Config.Labels, [held.Name]) && Date.now() - Date.parse(held.Created) > CLAIM_MS) {
+    await removeContainer(engine.docker.getContainer(held.Id));
+  }
   const request = { name, Image: image.Id, Cmd: ["true"], Labels: labelsFor(name, task), ...deadline() };
   const claim = await unless(engine.docker.createContainer(request), 409);
   if (!claim) throw inUse(task);
