@@ -6,9 +6,5 @@ import { newEnvironment } from "./engine.ts";
 describeWith("docker", "as root", () => testConformance(newEnvironment));
 
 describeWith("docker", "as a user whom the image does not know", () => {
-  const { files } = conformanceSuite;
-  testConformance(
-    (options) => newEnvironment({ user: "4242:4242", ...options }),
-    process.env.WHOLE ? undefined : { files },
-  );
+  testConformance((options) => newEnvironment({ user: "4242:4242", ...options }), { files: conformanceSuite.files });
 });
