@@ -65,8 +65,10 @@ function onlyOurs(sections: Map<string, Field>): Map<string, Field> {
 }
 
 function withoutAgent(sections: Map<string, Field>): Map<string, Field> {
-  const slip = [...sections.values()].find(({ key }) => nearestName(key, ["terminal", "backend"]));
-  if (slip && !sections.get("terminal")?.value && slip.key !== "terminal") {
+  const slip = [...sections.values()].find(
+    ({ key }) => key !== "terminal" && nearestName(key, ["terminal", "backend"]),
+  );
+  if (slip && !sections.get("terminal")?.value) {
     throw slip.mistake('unknown section. A backend and its options are indented under "terminal:".');
   }
   // Our `sync` is a list. Anything else by that name is the agent's.
