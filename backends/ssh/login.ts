@@ -54,7 +54,7 @@ export class Login {
       return login;
     } catch (error) {
       login.close();
-      throw login.#explain(error);
+      throw await login.#explain(error);
     }
   }
 
@@ -123,7 +123,7 @@ export class Login {
     return new GuesthouseError("authentication_failed", message);
   }
 
-  #explain(cause: unknown): GuesthouseError {
+  async #explain(cause: unknown): Promise<GuesthouseError> {
     if (cause instanceof GuesthouseError) return cause;
     if (TOO_MANY_FAILURES.test(messageOf(cause))) {
       return this.#refusal("The server allows no more tries. Set key to the right one, which is then tried first.");
@@ -136,7 +136,7 @@ export class Login {
     const way = jump ? ` through ${jump.label}` : proxyCommand ? " through its ProxyCommand" : "";
     // When every address of a name fails, Node's error has no message of its own.
     const reason = (cause instanceof AggregateError ? cause.errors : [cause]).map(messageOf).join(", ");
-    const complaint = this.#transport?.complaint?.();
+    const complaint = await this.#transport?.complaint;
     const advice = complaint ? `It printed: ${complaint}` : "Check the host, the port, and that sshd runs there.";
     const message = `Could not reach ${label}${way}: ${reason}. ${advice}`;
     return unavailableError("ssh", {

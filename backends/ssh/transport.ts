@@ -2,15 +2,18 @@ import { connect, type Socket } from "node:net";
 import { Duplex } from "node:stream";
 import { promisify } from "node:util";
 import type { Client } from "ssh2";
+import { after, deferred } from "../../src/environment/abort.ts";
 import { startChildProcess } from "../../src/environment/child-process.ts";
 import { KiB } from "../../src/environment/units.ts";
 import type { Hop } from "./route.ts";
 
+const LAST_WORDS_MS = 500;
+
 /** The stream of bytes that one SSH connection runs over. */
 export interface Transport {
   stream: Duplex;
-  /** What a proxy has printed, which is often the only clue to a failure. */
-  complaint?(): string;
+  /** What a proxy printed, which is often the only clue to a failure. It settles once the stream has closed. */
+  complaint?: Promise<string>;
 }
 
 export async function openTransport({ host, port, proxyCommand }: Hop, jump: Client | undefined): Promise<Transport> {
@@ -41,6 +44,14 @@ async function startProxy(command: string): Promise<Transport> {
     printed = (printed + chunk).slice(-2 * KiB);
   });
   const stream = Duplex.from({ readable: proxy.stdout, writable: proxy.stdin });
-  stream.once("close", () => proxy.close());
-  return { stream, complaint: () => printed.trim() };
+  const silent = deferred();
+  proxy.stderr?.once("close", silent.resolve);
+  const complaint = new Promise((resolve) => stream.once("close", resolve)).then(async () => {
+    // A proxy that fails may close the stream before its reason has been read.
+    using _ = after(LAST_WORDS_MS, silent.resolve);
+    await silent.promise;
+    proxy.close();
+    return printed.trim();
+  });
+  return { stream, complaint };
 }

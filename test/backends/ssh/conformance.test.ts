@@ -1,9 +1,6 @@
-import { vi } from "vitest";
 import { SshEnvironment } from "../../../backends/ssh/index.ts";
 import { testConformance } from "../../support/conformance.ts";
 import { describeWith, lab } from "../../support/lab.ts";
-
-vi.stubEnv("SSH_AUTH_SOCK", undefined);
 
 describeWith("ssh", "ssh", () => {
   testConformance((options) => new SshEnvironment({ ...lab.ssh, config: "none", ...options }));

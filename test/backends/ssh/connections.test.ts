@@ -6,6 +6,7 @@ import { until } from "../../../src/conformance/case.ts";
 import { quoteAll } from "../../../src/environment/shell/quote.ts";
 import { MiB } from "../../../src/environment/units.ts";
 import { describeWith, lab } from "../../support/lab.ts";
+import { isRunning } from "../../support/processes.ts";
 import {
   connect,
   expectLogin,
@@ -19,7 +20,7 @@ import {
 } from "./fixtures.ts";
 
 const { key, user } = lab.ssh;
-const { signal } = new AbortController();
+const never = () => new AbortController().signal;
 useEmptyHome();
 
 describeWith("ssh", "the way to a host", () => {
@@ -66,6 +67,12 @@ describeWith("ssh", "the way to a host", () => {
     expect(logins()).toBe(0);
   });
 
+  test("a ProxyCommand that hangs is ended", async () => {
+    const config = write("config", `ConnectTimeout 1\nProxyCommand sh -c 'echo "pid $$" >&2; exec sleep 300'`);
+    const { message } = await expectRefusal({ host: "box", config }, "unavailable", "no answer", "pid ");
+    await until("it has ended", () => !isRunning(Number(message.split("pid ")[1])));
+  });
+
   test("a closed port or a silent server is unreachable, with a verdict", async () => {
     const server = createServer((socket) => socket.resume());
     const options = { host: "127.0.0.1", port: await listen(server), config: write("config", "ConnectTimeout 1") };
@@ -107,7 +114,7 @@ describeWith("ssh", "connections", () => {
     const { address: host, logins } = await startSshd({ settings: [`MaxSessions ${row.sessions}`] });
     const { sandbox } = await connect({ host, key }).session();
     const numbers = Array.from({ length: row.processes }, (_, index) => `${index}\n`);
-    const shells = await Promise.all(numbers.map(() => sandbox.startProcess(["sh"], signal)));
+    const shells = await Promise.all(numbers.map(() => sandbox.startProcess(["sh"], never())));
     for (const [index, shell] of shells.entries()) shell.stdin?.end(`echo ${index}`);
     expect(await Promise.all(shells.map((shell) => text(shell.stdout)))).toEqual(numbers);
     expect(logins()).toBe(row.connections);
@@ -118,7 +125,7 @@ describeWith("ssh", "connections", () => {
     const env = connect({ host, key });
     const { sandbox } = await env.session();
     for (let round = 0; round < 12; round++) {
-      const shell = await sandbox.startProcess(["sh"], signal);
+      const shell = await sandbox.startProcess(["sh"], never());
       shell.stdin?.write("yes\n");
       await once(shell.stdout, "readable");
       shell.close();
@@ -130,7 +137,7 @@ describeWith("ssh", "connections", () => {
   test("a slow reader holds back the writer, in both directions", async () => {
     const { address: host } = await startSshd();
     const env = connect({ host, key });
-    const cat = await (await env.session()).sandbox.startProcess(["cat"], signal);
+    const cat = await (await env.session()).sandbox.startProcess(["cat"], never());
     let sent = 0;
     for (let count = 0; count < 32; count++) cat.stdin?.write(Buffer.alloc(MiB), () => sent++);
     cat.stdin?.end();
@@ -170,6 +177,14 @@ describeWith("ssh", "folders", () => {
     expect((await env.execute(`[ "$PWD" = "$HOME" ] && mkdir ${env.workFolder}`)).returncode).toBe(0);
     await env.cleanup();
     expect((await observer.execute(`test -e ${env.workFolder}`)).returncode).toBe(1);
+  });
+
+  test.for(["resident", "one-shot"] as const)("a host that vanishes leaves no work folder (%s)", async (driver) => {
+    const { address: host, cut } = await startSshd();
+    const [env, observer] = [connect({ host, key, driver }), connect(lab.ssh)];
+    expect((await env.execute(`mkdir -p ${env.workFolder}`)).returncode).toBe(0);
+    cut();
+    await until("it is gone", async () => (await observer.execute(`test -e ${env.workFolder}`)).returncode === 1);
   });
 
   test("a persistent work folder is found again by its task, and by no other", async () => {

@@ -36,8 +36,14 @@ describeWith(["ssh", "sshdImage"], "an SSH host in a container", () => {
   });
   afterAll(() => container?.stop());
 
-  test.for(["bash", "fish", "tcsh"])("an account whose shell is a noisy %s behaves like any other", async (user) => {
-    const env = connect({ ...server, user, key: lab.ssh.key, autoSourceBashrc: true });
+  test.for([
+    ["bash", "resident"],
+    ["fish", "resident"],
+    ["tcsh", "resident"],
+    ["fish", "one-shot"],
+    ["tcsh", "one-shot"],
+  ] as const)("an account whose shell is a noisy %s works on the %s driver", async ([user, driver]) => {
+    const env = connect({ ...server, user, driver, key: lab.ssh.key, autoSourceBashrc: true });
     const greeting = await env.execute(`greet() { echo "hi! $1"; }; export A='b\\c'; echo "$SHELL $PWD"; cd /tmp`);
     expect(greeting.output).toBe(`/usr/bin/${user} /home/${user}\n`);
     expect(await env.execute('greet "$A"; exit 3')).toMatchObject({ output: "hi! b\\c\n", cwd: "/tmp", returncode: 3 });
@@ -45,7 +51,7 @@ describeWith(["ssh", "sshdImage"], "an SSH host in a container", () => {
     expect((await env.execute("cat", { stdin, encoding: "buffer" })).output).toEqual(stdin);
   });
 
-  test.for(["resident"] as const)("fifty commands run at once on the %s driver", async (driver) => {
+  test.for(["resident", "one-shot"] as const)("fifty commands run at once on the %s driver", async (driver) => {
     const env = connect({ ...server, user: "bash", key: lab.ssh.key, driver, cwd: `/tmp/${driver}` });
     // None ends until all have started.
     const command = (index: number) => `: > ${index}; until set -- *; [ $# = 50 ]; do sleep 0.5; done; echo ${index}`;

@@ -1,25 +1,23 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { appendFileSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
-import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { beforeEach, expect, onTestFinished, vi } from "vitest";
 import { SshEnvironment, type SshOptions } from "../../../backends/ssh/index.ts";
 import { until } from "../../../src/conformance/case.ts";
 import { lab } from "../../support/lab.ts";
+import { temporaryFolder } from "../../support/processes.ts";
 
 let home = "";
 
 /** Gives each test an empty home and no agent, so that none reads the real ones. */
 export function useEmptyHome() {
-  beforeEach(() => {
-    const folder = mkdtempSync(join(tmpdir(), "guesthouse-ssh-"));
-    home = folder;
+  beforeEach(async () => {
+    home = await temporaryFolder();
     mkdirSync(inHome(".ssh"));
-    vi.stubEnv("HOME", folder);
+    vi.stubEnv("HOME", home);
     vi.stubEnv("SSH_AUTH_SOCK", undefined);
-    onTestFinished(() => rmSync(folder, { recursive: true }));
   });
 }
 
