@@ -2,7 +2,6 @@ import { createHash } from "node:crypto";
 import type { Backend, Hooks, Sandbox } from "../../src/environment/backend.ts";
 import { BaseEnvironment } from "../../src/environment/base.ts";
 import { quoteAll } from "../../src/environment/shell/quote.ts";
-import type { Finding } from "../../src/environment/verdict.ts";
 import { type ParsedSshOptions, type SshOptions, sshOptionsSchema } from "./options.ts";
 import { type Hop, resolveRoute } from "./route.ts";
 
@@ -17,7 +16,8 @@ export class SshEnvironment extends BaseEnvironment<ParsedSshOptions> {
     stdin: "piped",
     isolates: false,
     enforces: ["persistent"],
-    probe,
+    // It leaves the server alone: a login is slow, and servers ban clients that connect without logging in.
+    probe: async () => ({ probe: { subject: "options", scope: "configuration" } }),
   };
 
   readonly workFolder: string;
@@ -29,8 +29,8 @@ export class SshEnvironment extends BaseEnvironment<ParsedSshOptions> {
   }
 
   protected async open(): Promise<Sandbox> {
-    const { host = "", persistent, linkTimeoutMs } = this.options;
-    const hop = await resolveRoute(host, this.options);
+    const { persistent, linkTimeoutMs } = this.options;
+    const hop = await resolveRoute(this.options);
     // This is what loads ssh2, so a program that never uses SSH does not pay for it.
     const { ConnectionPool } = await import("./pool.ts");
     const pool = new ConnectionPool(hop, linkTimeoutMs);
@@ -42,14 +42,6 @@ export class SshEnvironment extends BaseEnvironment<ParsedSshOptions> {
       destroy: async () => pool.close(),
     };
   }
-}
-
-/** It leaves the server alone: a login is slow, and servers ban clients that connect without logging in. */
-async function probe({ host }: ParsedSshOptions): Promise<Finding> {
-  const probe = { subject: "ssh_host", scope: "configuration" } as const;
-  if (host) return { probe };
-  const message = "It has no host. Set host (ssh_host in guesthouse.yaml) to a name, an address or an alias.";
-  return { probe, problem: { reason: "not_configured", remediation: ["configure_backend"], message } };
 }
 
 /** The hash tells apart ids that differ only in what a file name cannot hold. */

@@ -6,7 +6,6 @@ export const sshOptionsSchema = commonOptionsSchema.extend({
   host: z
     .string()
     .refine(parseDestination, `expected ${DESTINATION_HINT}`)
-    .optional()
     .describe("The machine: a name, an address or an alias from ssh_config. It may be written user@host:port."),
   port: portSchema.optional().describe("The server's port. By default, the one in ssh_config, or 22."),
   user: textSchema.min(1).optional().describe("The account. By default, the one in ssh_config, or your own name."),

@@ -44,9 +44,9 @@ export interface Credentials {
   password?: string;
 }
 
-/** Works out, from the options and ssh_config, how to reach `host`. It makes no connection. */
-export async function resolveRoute(host: string, options: ParsedSshOptions): Promise<Hop> {
-  const named = destinationOf(host);
+/** Works out, from the options and ssh_config, how to reach the host. It makes no connection. */
+export async function resolveRoute(options: ParsedSshOptions): Promise<Hop> {
+  const named = destinationOf(options.host);
   const settings = new HostSettings({ ...named, user: options.user ?? named.user, port: options.port ?? named.port });
   if (options.proxyJump) settings.set("proxyjump", [options.proxyJump]);
   const hop = await resolveHop(settings, options, 0);

@@ -8,7 +8,8 @@ import { inHome, run, useEmptyHome, write } from "./fixtures.ts";
 
 useEmptyHome();
 
-const route = (host: string, options: SshOptions = {}) => resolveRoute(host, sshOptionsSchema.parse(options));
+const route = (host: string, options: Partial<SshOptions> = {}) =>
+  resolveRoute(sshOptionsSchema.parse({ host, ...options }));
 
 describeWith("ssh", "ssh_config, beside ssh itself", () => {
   test("every host resolves as ssh -G says", async () => {
@@ -115,7 +116,8 @@ describe("options", () => {
     expect(() => new SshEnvironment({ host: "box", key })).toThrow(/^(?!.*secret).*not the key itself/s);
   });
 
-  test("with no host, the backend is not configured", async () => {
-    await expect(new SshEnvironment({}).start()).rejects.toMatchObject({ verdict: { reason: "not_configured" } });
+  test("with no host, the backend is not configured", () => {
+    const verdict = expect.objectContaining({ reason: "not_configured" });
+    expect(() => new SshEnvironment({} as SshOptions)).toThrow(expect.objectContaining({ verdict }));
   });
 });

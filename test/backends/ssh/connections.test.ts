@@ -187,6 +187,16 @@ describeWith("ssh", "folders", () => {
     await until("it is gone", async () => (await observer.execute(`test -e ${env.workFolder}`)).returncode === 1);
   });
 
+  test("the loss of the work folder is told, and no command runs elsewhere", async () => {
+    const { address: host, cut } = await startSshd();
+    const [env, observer] = [connect({ host, key }), connect(lab.ssh)];
+    const { cwd } = await env.execute(`mkdir -p ${env.workFolder} && cd ${env.workFolder}`);
+    cut();
+    await until("it is gone", async () => (await observer.execute(`test -e ${env.workFolder}`)).returncode === 1);
+    await expect(env.execute("pwd")).rejects.toMatchObject({ code: "sandbox_lost" });
+    expect((await env.execute("pwd")).output).toBe(`${cwd}\n`);
+  });
+
   test("a persistent work folder is found again by its task, and by no other", async () => {
     const options = { ...lab.ssh, persistent: true, taskId: `../a task ${crypto.randomUUID()}` };
     const first = connect(options);
