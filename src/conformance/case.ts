@@ -14,6 +14,7 @@ export const features = {
   liveOutput: (_, { backend }) => backend.channel !== "none",
   privateVariables: ({ driver }, { backend }) => driver.kind === "resident" || backend.stdin === "piped",
   offline: (_, { backend, options }) => backend.isolates && !options.network,
+  snapshots: (_, { backend }) => backend.enforces.includes("snapshot"),
   /** Two environments see the same files and processes. */
   sharedMachine: (_, { backend }) => ["local", "ssh"].includes(backend.name),
 } satisfies Record<string, (session: Session, env: BaseEnvironment) => boolean>;

@@ -2,6 +2,7 @@ import type { Case } from "./case.ts";
 import { fileCases } from "./files.ts";
 import { inputCases } from "./input.ts";
 import { lifecycleCases } from "./lifecycle.ts";
+import { liveCases } from "./live.ts";
 import { outputCases } from "./output.ts";
 import { processCases } from "./processes.ts";
 import { stateCases } from "./state.ts";
@@ -17,4 +18,5 @@ export const conformanceSuite: Record<string, readonly Case[]> = {
   processes: processCases,
   files: fileCases,
   lifecycle: lifecycleCases,
+  "long-lived work": liveCases,
 };

@@ -127,7 +127,7 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
   /** Saves the files and the shell state. Pass the result as the `snapshot` option to restore or fork them. */
   async snapshot(): Promise<Snapshot> {
     using _ = this.hold();
-    return await takeSnapshot(this, await this.session());
+    return await takeSnapshot(this, await this.session(), this.#proxy?.variableNames ?? []);
   }
 
   /** Wraps every later call, inside the interceptors that were attached before. */

@@ -14,8 +14,11 @@ const savedStateSchema = z.object({
   functions: z.string(),
 });
 
-/** Saves the sandbox's files by the backend's own means, with the shell state in a file among them. */
-export async function takeSnapshot(owner: Owner, { sandbox, driver, state }: Session): Promise<Snapshot> {
+/**
+ * Saves the sandbox's files by the backend's own means, with the shell state in a file among them. Variables that
+ * were passed in are left out, and so are `ours`, which only this environment can serve.
+ */
+export async function takeSnapshot(owner: Owner, { sandbox, driver, state }: Session, ours: readonly string[]): Promise<Snapshot> {
   const { backend, options } = owner;
   if (!sandbox.snapshot) {
     throw new GuesthouseError(
@@ -23,7 +26,7 @@ export async function takeSnapshot(owner: Owner, { sandbox, driver, state }: Ses
       `This ${backend.name} sandbox has no snapshots. Use docker, or copy its files.`,
     );
   }
-  const passed = new Set([...Object.keys(options.env), ...options.envPassthrough]);
+  const passed = new Set([...Object.keys(options.env), ...options.envPassthrough, ...ours]);
   const variables = [...state.variables].filter(([name]) => !passed.has(name));
   const saved: z.input<typeof savedStateSchema> = { version: 1, ...state, variables };
   const path = statePath(owner, driver);

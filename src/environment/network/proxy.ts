@@ -24,6 +24,7 @@ const noteSchema = z.union([z.object({ port: portSchema }), z.object({ accepted:
  * variables point there. A program that ignores them simply has no network.
  */
 export class SandboxProxy {
+  readonly variableNames = Object.keys(proxyVariables(0));
   readonly #server: Server;
   /** When each of the latest refusals was last made. */
   readonly #refusals = new Map<string, number>();
