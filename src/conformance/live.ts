@@ -11,7 +11,9 @@ export const liveCases: Case[] = [
     needs: ["resident"],
     async run({ env, check, folder }) {
       await check("export A=1");
-      const process = await env.spawn('echo "$PWD $A $B $#"; echo e >&2; cd /; export A=2; exit 3', { env: { B: "b" } });
+      const process = await env.spawn('echo "$PWD $A $B $#"; echo e >&2; cd /; export A=2; exit 3', {
+        env: { B: "b" },
+      });
       const printed = await Promise.all([text(process.stdout), text(process.stderr)]);
       assert.deepEqual([printed, await process.wait()], [[`${folder} 1 b 0\n`, "e\n"], exited(3)]);
       await check('echo "$A"', { stdout: "1\n", cwd: folder });
@@ -107,7 +109,9 @@ export const liveCases: Case[] = [
       const data = randomBytes(3_000_000);
       await env.files.write("big", data);
       const { python } = (await env.session()).driver.target;
-      const server = await env.spawn('exec "$PYTHON" -u -m http.server --bind 127.0.0.1 0', { env: { PYTHON: python?.path ?? "" } });
+      const server = await env.spawn('exec "$PYTHON" -u -m http.server --bind 127.0.0.1 0', {
+        env: { PYTHON: python?.path ?? "" },
+      });
       const port = Number(/port (\d+) /.exec(await server.waitForOutput(/port \d+ /))?.[1]);
       await env.waitForPort(port);
       await using forwarded = await env.forward(port);
@@ -142,7 +146,10 @@ export const liveCases: Case[] = [
       try {
         await check(original, "echo two > file");
         const fork = await create({ snapshot });
-        await check(fork, 'cat file; echo "$STATE ${SECRET-gone}"; echo three > file', { stdout: "one\n1 gone\n", cwd });
+        await check(fork, 'cat file; echo "$STATE ${SECRET-gone}"; echo three > file', {
+          stdout: "one\n1 gone\n",
+          cwd,
+        });
         await check(original, "cat file", { stdout: "two\n" });
         await fork.cleanup();
       } finally {

@@ -18,7 +18,11 @@ const savedStateSchema = z.object({
  * Saves the sandbox's files by the backend's own means, with the shell state in a file among them. Variables that
  * were passed in are left out, and so are `ours`, which only this environment can serve.
  */
-export async function takeSnapshot(owner: Owner, { sandbox, driver, state }: Session, ours: readonly string[]): Promise<Snapshot> {
+export async function takeSnapshot(
+  owner: Owner,
+  { sandbox, driver, state }: Session,
+  ours: readonly string[],
+): Promise<Snapshot> {
   const { backend, options } = owner;
   if (!sandbox.snapshot) {
     throw new GuesthouseError(

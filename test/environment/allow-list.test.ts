@@ -25,21 +25,34 @@ test.each([
   expect(new AllowList([entry]).lists(host, port)).toBe(listed);
 });
 
-test.each(["127.0.0.1", "0.0.0.0", "10.1.2.3", "172.16.0.1", "192.168.1.1", "169.254.0.1", "100.64.0.1", "::1", "::", "fe80::1", "fd00::1", "::ffff:10.0.0.1"])(
-  "a listed name may lead to %s only if that is listed too",
-  (address) => {
-    expect(new AllowList(["example.org"]).admits("example.org", address, 80)).toBe(false);
-    expect(new AllowList(["example.org", address]).admits("example.org", address, 80)).toBe(true);
-  },
-);
+test.each([
+  "127.0.0.1",
+  "0.0.0.0",
+  "10.1.2.3",
+  "172.16.0.1",
+  "192.168.1.1",
+  "169.254.0.1",
+  "100.64.0.1",
+  "::1",
+  "::",
+  "fe80::1",
+  "fd00::1",
+  "::ffff:10.0.0.1",
+])("a listed name may lead to %s only if that is listed too", (address) => {
+  expect(new AllowList(["example.org"]).admits("example.org", address, 80)).toBe(false);
+  expect(new AllowList(["example.org", address]).admits("example.org", address, 80)).toBe(true);
+});
 
 test.each(["203.0.113.7", "2001:db8::7"])("a listed name may lead to the outside address %s", (address) => {
   expect(new AllowList(["example.org"]).admits("example.org", address, 80)).toBe(true);
 });
 
-test.each(["https://example.org", "example.org/path", "*", "a b", "example.org:0", "10.0.0.0/33"])("the entry %j is refused", (entry) => {
-  expect(() => new BubblewrapEnvironment({ network: [entry] })).toThrow(/network.*no scheme or path/);
-});
+test.each(["https://example.org", "example.org/path", "*", "a b", "example.org:0", "10.0.0.0/33"])(
+  "the entry %j is refused",
+  (entry) => {
+    expect(() => new BubblewrapEnvironment({ network: [entry] })).toThrow(/network.*no scheme or path/);
+  },
+);
 
 test("a backend that cannot take the sandbox offline refuses a list", () => {
   expect(() => new LocalEnvironment({ network: ["example.org"] })).toThrow(/cannot enforce "network"/);
@@ -65,11 +78,15 @@ describeWith("programs", "ordinary tools through the proxy", () => {
     mkdirSync(`${site}/tiny-1.0.dist-info`);
     writeFileSync(`${site}/tiny-1.0.dist-info/METADATA`, "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n");
     writeFileSync(`${site}/tiny-1.0.dist-info/WHEEL`, "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n");
-    sh("touch tiny-1.0.dist-info/RECORD && /usr/bin/python3 -m zipfile -c tiny-1.0-py3-none-any.whl tiny-1.0.dist-info");
+    sh(
+      "touch tiny-1.0.dist-info/RECORD && /usr/bin/python3 -m zipfile -c tiny-1.0-py3-none-any.whl tiny-1.0.dist-info",
+    );
     const tls = { key: readFileSync(`${site}/key`), cert: readFileSync(`${site}/cert`) };
     servers = [http.createServer(serve), https.createServer(tls, serve)];
     await Promise.all(servers.map((server) => once(server.listen(0, "127.0.0.1"), "listening")));
-    [plain, secure] = servers.map((server, index) => `${["http", "https"][index]}://site.test:${server.address().port}`);
+    [plain, secure] = servers.map(
+      (server, index) => `${["http", "https"][index]}://site.test:${server.address().port}`,
+    );
   });
 
   afterAll(() => {
@@ -89,8 +106,18 @@ describeWith("programs", "ordinary tools through the proxy", () => {
   test.each([
     ["curl", () => `curl -fsS --cacert ${site}/cert ${secure}/source/file ${plain}/source/file`, "cloned\ncloned\n"],
     ["git", () => `git -c http.sslCAInfo=${site}/cert clone -q ${secure}/repo.git && cat repo/file`, "cloned\n"],
-    ["pip", () => `/usr/bin/python3 -m pip -q --isolated install --no-index --cert ${site}/cert -t lib ${secure}/tiny-1.0-py3-none-any.whl && ls lib`, "tiny-1.0.dist-info\n"],
-    ["npm", () => `npm install -s --no-audit --no-update-notifier --cache c --cafile ${site}/cert --prefix . ${secure}/tiny.tgz && ls node_modules`, "tiny\n"],
+    [
+      "pip",
+      () =>
+        `/usr/bin/python3 -m pip -q --isolated install --no-index --cert ${site}/cert -t lib ${secure}/tiny-1.0-py3-none-any.whl && ls lib`,
+      "tiny-1.0.dist-info\n",
+    ],
+    [
+      "npm",
+      () =>
+        `npm install -s --no-audit --no-update-notifier --cache c --cafile ${site}/cert --prefix . ${secure}/tiny.tgz && ls node_modules`,
+      "tiny\n",
+    ],
   ])("%s reaches a listed name", async (_, command, stdout) => {
     const { env } = sandbox(["site.test", "127.0.0.1"]);
     expect(await env.execute(`cd "$(mktemp -d)" && ${command()}`)).toMatchObject({ stdout, returncode: 0 });
@@ -99,7 +126,10 @@ describeWith("programs", "ordinary tools through the proxy", () => {
   test("a body passes both ways, and the server is asked only for the listed name", async () => {
     const { env } = sandbox(["site.test", "127.0.0.1"]);
     const command = `head -c 5000000 /dev/zero | curl -fsS -D /dev/stderr -H 'Host: other.test' --data-binary @- ${plain}/ | wc -c`;
-    expect(await env.execute(command)).toMatchObject({ stdout: "5000000\n", stderr: expect.stringContaining("asked-host: site.test") });
+    expect(await env.execute(command)).toMatchObject({
+      stdout: "5000000\n",
+      stderr: expect.stringContaining("asked-host: site.test"),
+    });
   });
 
   test("a name that is not listed is refused without a look-up, and an interceptor sees it", async () => {
@@ -109,14 +139,19 @@ describeWith("programs", "ordinary tools through the proxy", () => {
       connect: (call, next) => next(call).catch((error) => seen.push([call.host, error.code]) && Promise.reject(error)),
     });
     const { stderr, notice } = await env.execute(`curl -sS ${secure}/cert`);
-    expect([stderr, notice]).toEqual([expect.stringContaining("403"), expect.stringMatching(/site\.test:\d+ was refused/)]);
+    expect([stderr, notice]).toEqual([
+      expect.stringContaining("403"),
+      expect.stringMatching(/site\.test:\d+ was refused/),
+    ]);
     expect([seen, lookedUp]).toEqual([[["site.test", "denied"]], []]);
     expect((await env.execute("true")).notice).toBeNull();
   });
 
   test("a listed name that leads to loopback is refused", async () => {
     const { env } = sandbox(["site.test"]);
-    expect((await env.execute(`curl -sS ${plain}/source/file`)).stdout).toMatch(/refused, as it leads to an internal address/);
+    expect((await env.execute(`curl -sS ${plain}/source/file`)).stdout).toMatch(
+      /refused, as it leads to an internal address/,
+    );
   });
 
   test("a program that ignores the proxy has no network", async () => {
