@@ -59,7 +59,7 @@ test("a backend that cannot take the sandbox offline refuses a list", () => {
 });
 
 describeWith("programs", "ordinary tools through the proxy", () => {
-  let site, plain, secure, servers;
+  let [site, plain, secure, servers] = ["", "", "", []];
   const sh = (script) => execFileSync("sh", ["-ec", script], { cwd: site, stdio: "pipe" });
 
   function serve(request, response) {
