@@ -87,7 +87,10 @@ test("each direction of a forwarded connection ends by itself, and a port in use
 describeWith("programs", "in a sandbox with no network", () => {
   test("WebSocket works through a forwarded port", async () => {
     const ws = realpathSync("node_modules/ws");
-    await using env = new BubblewrapEnvironment({ readable: [ws, dirname(process.execPath)], autoSourceBashrc: false });
+    await using env = new BubblewrapEnvironment({
+      readable: [ws, dirname(dirname(process.execPath))],
+      autoSourceBashrc: false,
+    });
     const program = `new (require("${ws}").Server)({ host: "127.0.0.1", port: 8000 })
       .on("connection", (socket) => socket.on("message", (data) => socket.send("echo " + data)))`;
     await env.spawn('"$NODE" -e "$PROGRAM"', { env: { NODE: process.execPath, PROGRAM: program } });
