@@ -20,11 +20,6 @@ export class StatusLine {
 
   show(progress: Progress): void {
     if (!this.#stream.isTTY || process.env.TERM === "dumb") return;
-    const { done = 0, total } = progress;
-    if (total !== undefined && done >= total) {
-      this.clear();
-      return;
-    }
     this.#progress = progress;
     this.#timer ??= setTimeout(() => this.#draw(), DELAY_MS).unref();
   }
