@@ -37,6 +37,7 @@ create_conda_prefix() { micromamba create --yes --quiet --channel conda-forge --
 
 tool_variables() {
   export LAB_NODE20=$CACHE/node20/bin LAB_NODE24=$CACHE/node24/bin LAB_PYTHON38=$CACHE/python38/bin/python3.8
+  export LAB_PROGRAMS=1
   export PATH=$PATH:/usr/sbin:$CACHE/linters/bin
 }
 

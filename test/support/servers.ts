@@ -24,6 +24,8 @@ const present = {
   sshdImage: lab.dockerHost && lab.sshdBaseImage,
   apptainer: lab.apptainerImage,
   python38: lab.python38,
+  // All else that test/lab/install.sh installs, such as bwrap, rsync, tmux, bsdtar and NumPy.
+  programs: env.LAB_PROGRAMS,
   linux: process.platform === "linux",
 };
 
