@@ -43,6 +43,7 @@ tool_variables() {
 
 install_tools() {
   from_debian iproute2 procps mmdebstrap busybox-static bubblewrap rsync tmux libarchive-tools python3-numpy
+  from_debian openssl curl git python3-pip
   from_debian linux-libc-dev linux-libc-dev-arm64-cross # headers, to check system call numbers against
   from_conda_forge node20 nodejs=20
   from_conda_forge node24 nodejs=24
