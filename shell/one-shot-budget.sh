@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154,SC2034
 # Keeps a flood of output in the sandbox: all of it goes to a spill file, and only its two ends go to the host.
-gh_total=0 gh_skipped=0 gh_spilled=0 gh_spill_failed='' gh_held1=0 gh_held2=0
+gh_total=0 gh_skipped=0 gh_spilled=0 gh_spill_failed='' gh_lead=0
 
 # Takes the chunk of stream $1, which is $2 bytes long.
 gh_take() {
@@ -8,7 +8,7 @@ gh_take() {
   gh_before=$gh_total gh_total=$((gh_total + $2))
   [ -z "$gh_budget" ] || gh_record "$gh_job/chunk$1"
   if [ "$gh_may_skip" = true ] && [ "$gh_before" -ge "$gh_budget" ]; then
-    gh_reads=32
+    gh_reads=64 # nobody waits for the middle, so it moves in large chunks
     gh_hold "$1" "$2"
   else
     gh_deliver "$1" "$gh_job/chunk$1" "$2"
@@ -27,29 +27,21 @@ gh_record() {
   fi
 }
 
+# $gh_lead is how much more stdout has had held than stderr.
 gh_hold() {
+  gh_lead=$(($1 == 1 ? gh_lead + $2 : gh_lead - $2))
   cat "$gh_job/chunk$1" >>"$gh_job/held$1" || gh_say lost
-  gh_held=$((gh_held$1 += $2))
-  [ "$gh_held" -le "$((4 * gh_budget))" ] || gh_drop_middle "$1"
-}
-
-gh_drop_middle() {
-  gh_held=$((gh_held$1))
-  [ "$gh_held" -gt "$((2 * gh_budget))" ] || return
-  { head -c "$gh_budget" "$gh_job/held$1" && tail -c "$gh_budget" "$gh_job/held$1"; } >"$gh_job/ends"
+  gh_size=$(wc -c <"$gh_job/held$1")
+  [ "$((gh_size))" -gt "$((2 * gh_budget))" ] || return
+  { head -c "$gh_budget" "$gh_job/held$1" && tail -c "$gh_budget" "$gh_job/held$1"; } >"$gh_job/ends" || gh_say lost
   mv "$gh_job/ends" "$gh_job/held$1"
-  gh_skipped=$((gh_skipped + gh_held - 2 * gh_budget))
-  : "$((gh_held$1 = 2 * gh_budget))"
+  gh_skipped=$((gh_skipped + gh_size - 2 * gh_budget))
 }
 
 # The stream that flooded goes first, so that it does not bury the other's last words.
 gh_release_held() {
-  if [ "$gh_held1" -ge "$gh_held2" ]; then set -- 1 2; else set -- 2 1; fi
+  if [ "$gh_lead" -ge 0 ]; then set -- 1 2; else set -- 2 1; fi
   for gh_stream in "$@"; do
-    [ "$((gh_held$gh_stream))" -gt 0 ] || continue
-    gh_drop_middle "$gh_stream"
-    gh_send_file "out$gh_stream" "$gh_job/held$gh_stream"
+    [ ! -s "$gh_job/held$gh_stream" ] || gh_send_file "out$gh_stream" "$gh_job/held$gh_stream"
   done
-  [ "$gh_total" -gt "${gh_budget:-0}" ] || gh_spilled=0
-  if [ "$gh_spilled" -eq 0 ] && [ -e "$gh_spill" ]; then rm -f "$gh_spill"; fi
 }

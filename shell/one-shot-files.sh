@@ -28,16 +28,22 @@ read_file() {
   describe "$1" >/dev/null || exit
   require_regular_file "$1"
   [ -r "$1" ] || fail 'Permission denied'
-  if [ -z "$3" ]; then exec tail -c "+$(($2 + 1))" "$1"; fi
-  tail -c "+$(($2 + 1))" "$1" 2>/dev/null | head -c "$3"
+  exec <"$1"
+  [ "$2" -eq 0 ] || dd bs=1 skip="$2" count=0 || exit
+  if [ -z "$3" ]; then cat; elif [ "$3" -gt 0 ]; then head -c "$3"; fi
 }
 
 list_folder() {
   describe "$1" >/dev/null || exit
   [ -d "$1" ] || fail 'Not a directory'
-  [ -r "$1" ] && cd "$1" || fail 'Permission denied'
-  # An entry may be removed meanwhile.
-  find . -mindepth 1 -maxdepth 1 -exec stat "$option" "$description" {} + || :
+  { [ -r "$1" ] && cd -P "$1"; } || fail 'Permission denied'
+  set --
+  # stat complains of a pattern that matches nothing, and of an entry that was removed meanwhile.
+  for entry in ./* ./.[!.]* ./..?*; do
+    [ "$#" -lt 200 ] || { stat "$option" "$description" "$@"; set --; }
+    set -- "$@" "$entry"
+  done 2>/dev/null
+  stat "$option" "$description" "$@" 2>/dev/null || :
 }
 
 remove() {

@@ -2,6 +2,19 @@
 # Runs one command. A shell cannot wait on two pipes, so a reader for each reports to one loop, which alone prints.
 # Descriptors: 3 carries events to the loop, 4 and 5 release the readers, 6 holds the command's stdin open, 7 reads it.
 
+# Start-up files can define 100 kB of functions, so a large prelude is kept as $1, and travels only when it changes.
+gh_keep_prelude() {
+  rm -f "${1%-*}"-*
+  cat "$gh_job/prelude" >"$gh_job/copy" && mv "$gh_job/copy" "$1"
+}
+
+gh_reuse_prelude() {
+  cat "$1" >"$gh_job/prelude" && return
+  rm -rf "$gh_job"
+  gh_say forgotten
+  exit
+}
+
 gh_run() {
   gh_tag "$gh_own_tag"
   mkfifo "$gh_job/events" "$gh_job/next1" "$gh_job/next2" "$gh_job/pipe1" "$gh_job/pipe2" "$gh_job/page0" || gh_refuse
@@ -12,7 +25,8 @@ gh_run() {
   else
     # This detaches the job. After `&`, the command could never be interrupted: SIGINT would stay ignored.
     # shellcheck disable=SC2016
-    (gh_supervise >"$gh_job/page0" | exec sh -c 'kill -9 $PPID' | :; :) >/dev/null
+    ({ exec >"$gh_job/page0" && gh_supervise; } | exec sh -c 'kill -9 $PPID' | :; :) >/dev/null
+    trap '' HUP TERM
     cat "$gh_job/page0"
   fi
 }
@@ -29,8 +43,8 @@ gh_supervise() {
   gh_relay 7<&- &
   gh_relay_pid=$!
   exec >/dev/null 6>&-
-  gh_read 1 <&4 7<&- &
-  gh_read 2 <&5 7<&- &
+  gh_read 1 7<&- &
+  gh_read 2 7<&- &
   (gh_start)
   echo "exit $?" >&3
   exec 7<&-
@@ -112,7 +126,9 @@ gh_relay() {
   gh_release_held
   [ -s "$gh_job/state" ] && gh_send_state
   gh_count_memory_kills
-  rm -rf "$gh_job" "$gh_job.cancelled"
+  [ "$gh_total" -gt "${gh_budget:-0}" ] || gh_spilled=0
+  [ "$gh_spilled" -gt 0 ] || set -- "$gh_spill"
+  rm -rf "$gh_job" "$gh_job.cancelled" "$@"
   gh_say end "$gh_code,$gh_skipped,$gh_spilled,$((gh_kills - gh_kills_before))"
 }
 

@@ -44,7 +44,8 @@ gh_hello() {
   gh_disk=$(gh_first_writable "${TMPDIR-}" /tmp /var/tmp /dev/shm "${HOME-}")/$gh_name
   # Commands must still run when the disk is full, so their small files go to memory where they can.
   gh_memory=$(gh_first_writable /dev/shm "${gh_disk%/*}")/$gh_name
-  gh_make_private "$gh_memory" && echo "$gh_driver_tag" >"$gh_memory/owner" || gh_refuse
+  gh_make_private "$gh_memory" || gh_refuse
+  echo "$gh_driver_tag" >"$gh_memory/owner" || gh_refuse
   gh_limit=$(gh_find_limit 2>/dev/null)
   printf '%s\0' "$(gh_find_program bash || gh_find_program sh)" ~ "$(pwd -P)" "$(uname -s)" \
     "$(gh_find_python "$@" 2>/dev/null </dev/null)" "$gh_disk" "$gh_memory" "$gh_limit" \
@@ -82,19 +83,27 @@ gh_lifeline() {
   trap 'gh_abandon "$@"' USR1
   while read -r gh_word; do
     case $gh_word in
-      beat) gh_make_private "$gh_memory" && true >"$gh_memory/heard"; gh_say beat ;;
+      beat) gh_beat ;;
       close) gh_close "$@"; exit ;;
     esac
   done
   gh_abandon "$@"
 }
 
+gh_beat() {
+  gh_make_private "$gh_memory" && true >"$gh_memory/heard"
+  # A command may have ended the watcher, with `pkill sleep` for one.
+  if ! kill -0 "$!"; then gh_watch_silence </dev/null >/dev/null & fi
+  gh_say beat
+}
+
 # Counting checks, not time, forgives a sandbox that was itself paused.
 gh_watch_silence() {
+  trap - TERM
   gh_tag "$gh_own_tag"
   gh_silent=0
   while [ "$gh_silent" -le 8 ]; do
-    sleep "$gh_check_seconds"
+    sleep "$gh_check_seconds" || exit
     if rm "$gh_memory/heard"; then gh_silent=0; else gh_silent=$((gh_silent + 1)); fi
   done
   kill -s USR1 $$

@@ -1,6 +1,9 @@
 # shellcheck shell=sh disable=SC2154,SC3045,SC3067
 # What every script of the one-shot driver starts with. The host has set the other $gh_ variables.
 
+# The host takes what lies between records as the reason when something goes wrong.
+exec 2>&1
+
 # Prints a record with no payload: a kind, and numbers. src/environment/one-shot/records.ts reads it.
 gh_say() {
   printf '<%s:%s:%s:>\n' "$gh_marker" "$1" "${2-}"
@@ -17,7 +20,7 @@ gh_send_file() {
   gh_size=$(wc -c <"$2") && gh_send "$1" "$((gh_size))" <"$2"
 }
 
-# Ends a script that has run no command. The reason is on stderr.
+# Ends a script that has run no command. The reason has just been printed.
 gh_refuse() {
   gh_say refused
   exit 1
@@ -32,12 +35,15 @@ gh_make_private() {
 }
 
 gh_make_job() {
-  gh_make_private "${gh_job%/*}" && { [ -d "$gh_job" ] || mkdir "$gh_job"; } || gh_refuse
+  gh_make_private "${gh_job%/*}" || gh_refuse
+  [ -d "$gh_job" ] || mkdir "$gh_job" || gh_refuse
 }
 
 # Adds the base64 on stdin to the job's file $1.
 gh_stage() {
-  base64 -d >>"$gh_job/$1" || gh_refuse
+  base64 -d >>"$gh_job/$1" && return
+  rm -rf "$gh_job"
+  gh_refuse
 }
 
 # Marks this process and all that will descend from it. Linux no longer enforces the limit on file locks, but children

@@ -1,6 +1,7 @@
 import { PassThrough } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type { ShellRequest } from "../driver.ts";
+import { KiB } from "../units.ts";
 import { type Header, heredocs } from "./script.ts";
 import { FINISH, type Transport } from "./transport.ts";
 
@@ -20,7 +21,7 @@ export async function feed(
   signal: AbortSignal,
 ): Promise<void> {
   // What queues up during one backend call leaves together in the next.
-  const queue = new PassThrough({ highWaterMark: 4 * transport.pieceBytes });
+  const queue = new PassThrough({ highWaterMark: 512 * KiB });
   const send = async () => {
     if (transport.maxLength === Number.POSITIVE_INFINITY) {
       return transport.perform(header, inOneCall(queue, transport.pieceBytes), signal);

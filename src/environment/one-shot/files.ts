@@ -8,7 +8,7 @@ import { quoteAll } from "../shell/quote.ts";
 import { readScript } from "../shell/script.ts";
 import { emptyState } from "../shell/state.ts";
 import { KiB } from "../units.ts";
-import type { JobRequest } from "./job.ts";
+import type { JobRequest } from "./job-script.ts";
 
 const MAX_ENTRIES = 1_000_000;
 const MAX_DESCRIPTION_LENGTH = 16 * KiB;

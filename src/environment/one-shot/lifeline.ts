@@ -1,7 +1,7 @@
 import { after } from "../abort.ts";
 import type { CommonOptions } from "../options.ts";
 import type { WireRecord } from "./records.ts";
-import type { Reply } from "./transport.ts";
+import type { Reply } from "./reply.ts";
 
 const CLOSE_TIMEOUT_MS = 10_000;
 /** How many beats make up the link's timeout. Counting beats, not time, forgives a host that was paused. */

@@ -12,13 +12,13 @@ export interface Header {
   text: string;
 }
 
-export function header(variables: Variables, ...libraries: Library[]): Header {
+export function header(variables: Variables, libraries: Library[] = [], firstStatement = ":"): Header {
   const marker = randomBytes(12).toString("hex");
   const assignments = Object.entries({ ...variables, marker }).map(
     ([name, value]) => `gh_${name}=${quote(`${value}`)}`,
   );
   const names = ["one-shot", ...libraries.map((library) => `one-shot-${library}`)];
-  return { marker, text: `${assignments.join(" ")}\n${names.map(readScript).join("")}` };
+  return { marker, text: `${assignments.join(" ")}\n${names.map(readScript).join("")}${firstStatement}\n` };
 }
 
 /** Statements that each give `command` a piece of `data` as base64, which carries any byte and adds none. */

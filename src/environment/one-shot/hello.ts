@@ -1,0 +1,65 @@
+import { after, onAbort } from "../abort.ts";
+import type { Sandbox } from "../backend.ts";
+import { GuesthouseError, hasCode, messageOf } from "../errors.ts";
+import type { Owner } from "../lifecycle.ts";
+import { protocolError } from "../resident/frames.ts";
+import { quote, quoteAll } from "../shell/quote.ts";
+import type { WireRecord } from "./records.ts";
+import type { Reply } from "./reply.ts";
+import { header } from "./script.ts";
+import { parseHello, type Site, Tags } from "./site.ts";
+import { Transport } from "./transport.ts";
+
+const HELLO_TIMEOUT_MS = 60_000;
+const PYTHONS = [
+  "python3",
+  "python",
+  ...[14, 13, 12, 11, 10, 9, 8].map((minor) => `python3.${minor}`),
+  "/usr/bin/python3",
+];
+
+export interface Greeting {
+  transport: Transport;
+  tags: Tags;
+  site: Site;
+  /** The first call, and the records that it has yet to give. */
+  reply: Reply;
+  records: AsyncGenerator<WireRecord>;
+}
+
+/** Makes the first call. Where there is a channel, its shell stays as the lifeline. */
+export async function greet(owner: Owner, sandbox: Sandbox, signal: AbortSignal): Promise<Greeting> {
+  const transport = new Transport(owner, sandbox);
+  const tags = new Tags(owner.id);
+  const { python, silenceGraceMs } = owner.options;
+  const variables = { ...tags.variables, name: `.guesthouse-${owner.id}`, check_seconds: silenceGraceMs / 8000 };
+  const start = header(variables, ["tree", "life"]);
+  const then = transport.live ? `gh_lifeline ${disposableFolders(sandbox)}` : "exit";
+  const script = `{ gh_hello ${quoteAll(python ? [python] : PYTHONS)}; ${then}; }\n`;
+
+  const stop = new AbortController();
+  using _cancel = onAbort(signal, () => stop.abort());
+  using _timeout = after(HELLO_TIMEOUT_MS, () => stop.abort());
+  const reply = await (transport.live
+    ? transport.open(["sh"], start, stop.signal)
+    : transport.start(start, [script], stop.signal));
+  if (transport.live) reply.process.stdin?.write(start.text + script);
+  try {
+    const records = reply.records();
+    const { value } = await records.next();
+    if (value.kind !== "hello") throw protocolError(`a record of the kind ${value.kind}`);
+    return { transport, tags, site: parseHello(value.payload), reply, records };
+  } catch (cause) {
+    reply.process.close();
+    const why = stop.signal.aborted ? "it did not answer" : `its shell ended${reply.printed()}`;
+    const message = `The sandbox did not start, as ${why}. Check that \`sh\` runs there.`;
+    throw new GuesthouseError("start_failed", hasCode(cause, "outcome_unknown") ? message : messageOf(cause), {
+      cause,
+    });
+  }
+}
+
+/** As shell words. */
+export function disposableFolders({ disposableFolders = [] }: Sandbox): string {
+  return disposableFolders.map((path) => (path.startsWith("~/") ? `~/${quote(path.slice(2))}` : quote(path))).join(" ");
+}
