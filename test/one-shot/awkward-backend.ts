@@ -19,8 +19,8 @@ export interface Quirks extends Pick<Backend, "channel" | "stdin"> {
 
 /**
  * Really runs its processes, on this machine, behind the worst that transports do. It merges the streams, carries only
- * text, breaks lines, adds noise, caps the arguments, and never stops a process. With no channel, stdin is handed over
- * at its end, and the output once the process has ended.
+ * text, adds noise, caps the arguments, and never stops a process. With no channel, stdin is handed over
+ * at its end, and the output, with its lines broken, once the process has ended.
  */
 export class AwkwardEnvironment extends BaseEnvironment {
   readonly workFolder = null;
@@ -75,16 +75,12 @@ export class AwkwardEnvironment extends BaseEnvironment {
       let held = "Last login: <never:end:0:> ü\r\n";
       for await (const chunk of child.stdout) {
         call.returned += chunk.length;
-        held += `${chunk
-          .toString()
-          .replaceAll("\0", "")
-          .replaceAll("\n", "\r\n")
-          .replace(/[^\n]{9000}/g, "$&\n")}`;
+        held += chunk.toString().replaceAll("\0", "").replaceAll("\n", "\r\n");
         if (channel === "none") continue;
         stdout.write(held);
         held = "";
       }
-      stdout.end(`${held}\n[process ended]\n`);
+      stdout.end(`${held.replace(/.{1,50}/gs, "$&\n")}\n[process ended]\n`);
     };
     stdout.on("error", () => stdout.destroy());
     relay();

@@ -23,9 +23,9 @@ describeWith("docker", "an image with only busybox", () => {
 
   test("commands go on after one has emptied the folders that the driver uses", async () => {
     await using env = busybox();
-    expect(await env.execute("echo a; find /tmp -mindepth 1 -delete; echo b")).toMatchObject({ output: "a\nb\n" });
+    expect(await env.execute("echo a; rm -rf /tmp/.g*; echo b")).toMatchObject({ output: "a\nb\n" });
     expect(await env.execute("rm -rf /dev/shm/*; echo c")).toMatchObject({ output: "c\n" });
-    await expect(env.execute("find /dev/shm -mindepth 1 -delete; echo lost")).rejects.toThrow(/output is lost/);
+    await expect(env.execute("rm -rf /dev/shm/.g*; echo lost")).rejects.toThrow(/output is lost/);
     expect(await env.execute("echo d")).toMatchObject({ output: "d\n" });
   });
 });

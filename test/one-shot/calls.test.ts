@@ -123,8 +123,8 @@ test("a folder of many entries is listed whole", async () => {
 test("a sandbox that lacks a tool, or a shell, says so", async () => {
   await using bare = new AwkwardEnvironment({ ...gateway, sh: ["env", "PATH=/nowhere", "/bin/sh"] });
   await expect(bare.start()).rejects.toThrow(/not fit for the one-shot driver.*it has no base64/);
-  await using none = new AwkwardEnvironment({ ...gateway, sh: ["no-such-shell"] });
-  await expect(none.start()).rejects.toThrow(/did not start.*no-such-shell/);
+  await using none = new AwkwardEnvironment({ ...gateway, sh: ["nosh"] });
+  await expect(none.start()).rejects.toThrow(/did not start.*not found/);
 });
 
 test("the resident driver is refused where there is no channel", async () => {

@@ -21,7 +21,9 @@ test.each([
   ["silent for the whole grace", "SIGSTOP", 2000],
 ] as const)("nothing is left when the host is %s", async (_, signal, graceMs) => {
   const program = fileURLToPath(new URL("host.ts", import.meta.url));
-  const host = spawn(process.execPath, ["--import", "tsx", program, `${graceMs}`], { stdio: ["ignore", "pipe", "inherit"] });
+  const host = spawn(process.execPath, ["--import", "tsx", program, `${graceMs}`], {
+    stdio: ["ignore", "pipe", "inherit"],
+  });
   onTestFinished(() => void host.kill("SIGKILL"));
   const [daemon, command, folder = ""] = `${await once(host.stdout, "data")}`.trim().split(" ");
   const remains = () => [isRunning(Number(daemon)), isRunning(Number(command)), existsSync(folder)];

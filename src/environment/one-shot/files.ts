@@ -3,6 +3,7 @@ import { posix } from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import type { DriverFiles, FileInfo, ShellOutcome } from "../driver.ts";
 import { type FileErrorCode, GuesthouseError } from "../errors.ts";
+import { MAX_ENTRIES } from "../resident/files.ts";
 import { protocolError } from "../resident/frames.ts";
 import { quoteAll } from "../shell/quote.ts";
 import { readScript } from "../shell/script.ts";
@@ -10,7 +11,6 @@ import { emptyState } from "../shell/state.ts";
 import { KiB } from "../units.ts";
 import type { JobRequest } from "./job-script.ts";
 
-const MAX_ENTRIES = 1_000_000;
 const MAX_DESCRIPTION_LENGTH = 16 * KiB;
 const TYPES: Record<number, FileInfo["type"]> = { 8: "file", 4: "directory", 10: "symlink" };
 const DESCRIPTION = /^([\da-f]+) (\d+) (-?\d+) [^./]*(\.\d+)?[^./]* \.?\/(.*)$/is;

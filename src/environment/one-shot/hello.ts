@@ -2,6 +2,7 @@ import { after, onAbort } from "../abort.ts";
 import type { Sandbox } from "../backend.ts";
 import { GuesthouseError, hasCode, messageOf } from "../errors.ts";
 import type { Owner } from "../lifecycle.ts";
+import { PYTHONS } from "../resident/boot.ts";
 import { protocolError } from "../resident/frames.ts";
 import { quote, quoteAll } from "../shell/quote.ts";
 import type { WireRecord } from "./records.ts";
@@ -11,12 +12,6 @@ import { parseHello, type Site, Tags } from "./site.ts";
 import { Transport } from "./transport.ts";
 
 const HELLO_TIMEOUT_MS = 60_000;
-const PYTHONS = [
-  "python3",
-  "python",
-  ...[14, 13, 12, 11, 10, 9, 8].map((minor) => `python3.${minor}`),
-  "/usr/bin/python3",
-];
 
 export interface Greeting {
   transport: Transport;

@@ -38,7 +38,7 @@ export class Transport {
   constructor({ backend, options }: Owner, sandbox: Sandbox) {
     this.#sandbox = sandbox;
     this.live = backend.channel !== "none";
-    this.#piped = backend.stdin === "piped" && !("stdinMode" in options && options.stdinMode === "heredoc");
+    this.#piped = backend.stdin === "piped" && options.stdinMode !== "heredoc";
     const maxOnStdin = this.live ? Number.POSITIVE_INFINITY : MAX_STDIN_TEXT_LENGTH;
     this.maxLength = this.#piped ? maxOnStdin : MAX_ARGUMENT_LENGTH;
     this.pieceBytes = this.#piped ? 192 * KiB : 6 * KiB;
