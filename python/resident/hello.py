@@ -24,3 +24,7 @@ def hello(call: Call) -> dict[str, object]:
         "platform": sys.platform,
         "python": {"path": sys.executable, "version": ".".join(map(str, sys.version_info[:3]))},
     }
+
+
+def ping(call: Call) -> None:
+    """Does nothing, so that a bare round trip can be timed."""
