@@ -28,10 +28,8 @@ export async function attach(docker: Docker, name: string, settings: Settings, o
   }
   return {
     id: found.Id,
-    startProcess: processStarter(docker.getContainer(found.Id), {
-      User: userOf(settings),
-      Env: settings.extra.variables,
-    }),
+    lasting: true,
+    startProcess: processStarter(docker.getContainer(found.Id), { User: userOf(settings) }),
     destroy: () => Promise.resolve(),
   };
 }
@@ -42,12 +40,13 @@ function unmetSettings(found: Docker.ContainerInspectInfo, settings: Settings): 
   const within = (limit?: number, held?: number) => limit === undefined || (held && held > 0 && held <= limit);
   const met = {
     image: [DEFAULT_IMAGE, found.Config.Image, found.Image].includes(settings.image),
-    network: [undefined, isOnline(found)].includes(settings.network as boolean | undefined),
+    network: settings.network === undefined || settings.network === isOnline(found),
     cpu: within(settings.cpu, NanoCpus / 1e9),
     memory: within(settings.memory, Memory),
     pidsLimit: within(settings.pidsLimit, PidsLimit),
     runtime: [undefined, Runtime].includes(settings.runtime),
     shmSize: [undefined, ShmSize].includes(settings.shmSize),
+    snapshot: settings.snapshot === undefined,
     disk: settings.disk === undefined,
     gpus: settings.gpus === undefined,
     volumes: settings.volumes.length === 0,

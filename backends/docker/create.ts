@@ -8,6 +8,7 @@ import type { Settings } from "./extra-args.ts";
 import type { Observer } from "./image.ts";
 import { startHeld } from "./lifeline.ts";
 import { WORK_FOLDER } from "./options.ts";
+import { takeSnapshot } from "./snapshots.ts";
 import { containerSpec, diskRefused } from "./spec.ts";
 
 /** One attempt to open a sandbox. */
@@ -31,20 +32,22 @@ export async function createSandbox(launch: Launch, name: string, labels: Record
     // The signal is not passed on: the engine would finish the creation after we had tidied up.
     const container = await engine.docker.createContainer(request);
     await refuseDiscardedLimits(container, spec, launch);
-    return await startSandbox(launch, container);
+    return { ...(await startSandbox(launch, container)), created: true };
   } catch (error) {
     await tidy(launch, removeContainer(engine.docker.getContainer(name)));
     throw explain(error, settings);
   }
 }
 
-export async function startSandbox({ settings, image, signal }: Launch, container: Docker.Container): Promise<Sandbox> {
+export async function startSandbox(launch: Launch, container: Docker.Container): Promise<Sandbox> {
+  const { settings, image, observer, signal } = launch;
   const lifeline = await startHeld(container, signal);
-  const exec = processStarter(container, { Env: [...lifeline.variables, ...settings.extra.variables] });
+  const exec = processStarter(container, { Env: lifeline.variables });
   return {
     id: container.id,
     cwd: settings.extra.config.WorkingDir || image.Config?.WorkingDir || WORK_FOLDER,
     startProcess: (...request) => (lifeline.holds() ? exec(...request) : Promise.reject(lost(container))),
+    snapshot: () => takeSnapshot(container, observer),
     async stop() {
       if (lifeline.holds()) await stopContainer(container).finally(lifeline.close);
     },

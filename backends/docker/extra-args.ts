@@ -5,14 +5,14 @@ import { GuesthouseError, messageOf } from "../../src/environment/errors.ts";
 import { validate } from "../../src/environment/validate.ts";
 import { dockerOptionsSchema, type ParsedOptions } from "./options.ts";
 
-/** The options with `extraArgs` folded in, and what those flags ask for that no option can say. */
+/** What `extraArgs` asks for that no option can say. */
+interface Extra {
+  host: Docker.HostConfig;
+  config: Docker.ContainerCreateOptions;
+}
+
 export interface Settings extends ParsedOptions {
-  extra: {
-    host: Docker.HostConfig;
-    config: Docker.ContainerCreateOptions;
-    /** For each exec, so that no value is stored with the container. */
-    variables: string[];
-  };
+  extra: Extra;
 }
 
 const value = { type: "string" } as const;
@@ -56,25 +56,19 @@ const FLAGS = {
 
 type Flags = ReturnType<typeof parseFlags>;
 
-export function toSettings(options: ParsedOptions): Settings {
+/** Turns `extraArgs` into the options that it stands for, and the rest. */
+export function readExtraArgs(options: ParsedOptions): { implied: Partial<ParsedOptions>; extra: Extra } {
   const flags = parseFlags(options.extraArgs);
-  const settings = { ...options, ...toOptions(flags, options) };
-  if (settings.user !== undefined && settings.runAsHostUser) {
-    throw new GuesthouseError("invalid_argument", "Both user and runAsHostUser are set. Keep one of them.");
-  }
+  const implied = toOptions(flags, options);
   const host = toHostConfig(flags);
-  refuseConflicts(host, options);
+  refuseConflicts(host, { ...options, ...implied });
   const config = {
     Hostname: flags.hostname,
     WorkingDir: flags.workdir,
     Labels: flags.label && toRecord(flags.label, "="),
     platform: flags.platform,
   };
-  // As for the docker command, a bare name passes on the host's value, if there is one.
-  const variables = (flags.env ?? []).flatMap((entry) =>
-    entry.includes("=") ? [entry] : entry in process.env ? [`${entry}=${process.env[entry]}`] : [],
-  );
-  return { ...settings, extra: { host, config, variables } };
+  return { implied, extra: { host, config } };
 }
 
 function parseFlags(extraArgs: string[]) {
@@ -97,6 +91,7 @@ function parseFlags(extraArgs: string[]) {
 /** The flags that have an option of their own, checked as that option is. */
 function toOptions(flags: Flags, options: ParsedOptions): Partial<ParsedOptions> {
   const size = (text?: string) => (text && /^\d+$/.test(text) ? Number(text) : text);
+  const assignments = flags.env?.filter((entry) => entry.includes("="));
   const given = Object.entries({
     cpu: flags.cpus && Number(flags.cpus),
     memory: size(flags.memory),
@@ -107,12 +102,15 @@ function toOptions(flags: Flags, options: ParsedOptions): Partial<ParsedOptions>
     user: flags.user,
     volumes: flags.volume,
     capAdd: flags["cap-add"],
+    env: assignments && toRecord(assignments, "="),
+    envPassthrough: flags.env?.filter((entry) => !entry.includes("=")),
   }).filter(([, flag]) => flag !== undefined) as [keyof ParsedOptions, unknown][];
   const parsed = validate(dockerOptionsSchema, Object.fromEntries(given), "extraArgs");
   return Object.fromEntries(
     given.map(([name]) => {
       const [own, flag] = [options[name], parsed[name]];
-      if (Array.isArray(own) && Array.isArray(flag)) return [name, [...own, ...flag]];
+      if (Array.isArray(own) && Array.isArray(flag)) return [name, [...new Set([...own, ...flag])]];
+      if (name === "env") return [name, { ...options.env, ...parsed.env }];
       if (own !== undefined && own !== flag) throw invalid(`a flag contradicts the ${name} option. Keep one of them`);
       return [name, flag];
     }),
@@ -140,9 +138,13 @@ function toHostConfig(flags: Flags): Docker.HostConfig {
   };
 }
 
-function refuseConflicts(host: Docker.HostConfig, { network, persistent }: ParsedOptions): void {
-  const online = host.NetworkMode ? host.NetworkMode !== "none" : network;
-  if (network !== undefined && network !== online) throw invalid("--network contradicts the network option");
+function refuseConflicts(host: Docker.HostConfig, { network, persistent, user, runAsHostUser }: ParsedOptions): void {
+  if (user !== undefined && runAsHostUser) {
+    throw new GuesthouseError("invalid_argument", "Both user and runAsHostUser are set. Keep one of them.");
+  }
+  const open = network === true;
+  const online = host.NetworkMode ? host.NetworkMode !== "none" : open;
+  if (network !== undefined && open !== online) throw invalid("--network contradicts the network option");
   if (host.PortBindings && !online) throw invalid("--publish needs a network. Set network to true");
   if (host.ReadonlyRootfs && persistent) throw invalid("--read-only leaves nothing for persistent to keep");
 }

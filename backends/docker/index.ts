@@ -1,13 +1,15 @@
 import type { Backend, Hooks, Sandbox } from "../../src/environment/backend.ts";
 import { BaseEnvironment } from "../../src/environment/base.ts";
+import { parseOptions } from "../../src/environment/settings.ts";
 import { attach } from "./attach.ts";
 import { createSandbox, tidy } from "./create.ts";
 import { openEngine, probeEngine } from "./engine.ts";
-import { type Settings, toSettings } from "./extra-args.ts";
+import { readExtraArgs, type Settings } from "./extra-args.ts";
 import { ensureImage } from "./image.ts";
 import { labelsFor, listSandboxes, sweep } from "./labels.ts";
 import { type DockerOptions, dockerOptionsSchema, type ParsedOptions, WORK_FOLDER } from "./options.ts";
 import { openPersistent } from "./persistent.ts";
+import { findSnapshot, listSnapshots } from "./snapshots.ts";
 
 export type { DockerOptions };
 
@@ -19,17 +21,19 @@ export class DockerEnvironment extends BaseEnvironment<ParsedOptions> {
     channel: "bytes",
     stdin: "piped",
     isolates: true,
-    enforces: ["network", "cpu", "memory", "persistent"],
+    enforces: ["network", "cpu", "memory", "persistent", "snapshot"],
     probe: ({ host }) => probeEngine(host),
     list: async ({ host }) => listSandboxes((await openEngine(host)).docker),
+    listSnapshots: async ({ host }) => listSnapshots((await openEngine(host)).docker),
   };
 
   readonly workFolder = WORK_FOLDER;
   readonly #settings: Settings;
 
   constructor(options: DockerOptions = {}, hooks?: Hooks) {
-    super(DockerEnvironment.backend, options, hooks);
-    this.#settings = toSettings(this.options);
+    const { implied, extra } = readExtraArgs(parseOptions(DockerEnvironment.backend, options));
+    super(DockerEnvironment.backend, { ...options, ...implied }, hooks);
+    this.#settings = { ...this.options, extra };
   }
 
   protected async open(signal: AbortSignal): Promise<Sandbox> {
@@ -37,8 +41,11 @@ export class DockerEnvironment extends BaseEnvironment<ParsedOptions> {
     const engine = await openEngine(settings.host);
     if (settings.container) return attach(engine.docker, settings.container, settings, this);
 
+    const wanted = { image: settings.image, platform: settings.extra.config.platform };
     const [image] = await Promise.all([
-      ensureImage(engine.docker, { image: settings.image, platform: settings.extra.config.platform }, this, signal),
+      settings.snapshot
+        ? findSnapshot(engine.docker, settings.snapshot.id)
+        : ensureImage(engine.docker, wanted, this, signal),
       tidy({ observer: this }, sweep(engine.docker)),
     ]);
     const launch = { engine, settings, image, observer: this, signal };

@@ -20,7 +20,7 @@ export async function containerSpec(engine: Engine, settings: Settings): Promise
   return {
     ...config,
     ...lifelineConfig(),
-    Image: settings.image,
+    Image: settings.snapshot?.id ?? settings.image,
     User: userOf(settings),
     Volumes: keysOnly(mounts.filter((mount) => !mount.includes(":"))),
     ExposedPorts: keysOnly(Object.keys(host.PortBindings ?? {})),

@@ -36,14 +36,17 @@ describeWith("docker", "the end of a container", () => {
     expect(await states(taskId)).toEqual(["running"]);
   });
 
-  test("when its host is killed in the middle of a command, it goes", async () => {
-    const taskId = newTask();
-    const host = startHost({ taskId });
-    await host.ready;
-    expect(await states(taskId)).toEqual(["running"]);
-    await host.kill();
-    await expect.poll(() => states(taskId), soon).toEqual([]);
-  });
+  test.each(["resident", "one-shot"])(
+    "it goes when its host is killed mid-command, on the %s driver",
+    async (driver) => {
+      const taskId = newTask();
+      const host = startHost({ taskId, driver });
+      await host.ready;
+      expect(await states(taskId)).toEqual(["running"]);
+      await host.kill();
+      await expect.poll(() => states(taskId), soon).toEqual([]);
+    },
+  );
 
   test("one that was never started is swept once its host is dead, and not before", async () => {
     const taskId = newTask();
@@ -94,6 +97,13 @@ describeWith("docker", "the end of a container", () => {
     const starting = environment({ taskId, ...options }).start();
     await expect(starting).rejects.toMatchObject({ code, message: expect.stringMatching(message) });
     expect(await listed(taskId)).toEqual([]);
+  });
+
+  test("an image with no Python works, and where Python is demanded no persistent container stays", async () => {
+    const options = { image: lab.busyboxImage, persistent: true, taskId: newTask(), user: 4242 };
+    await expect(environment({ ...options, driver: "resident" }).start()).rejects.toThrow("no Python");
+    expect(await listed(options.taskId)).toEqual([]);
+    expect(await stdoutOf(environment(options), "touch file && pwd")).toBe("/workspace");
   });
 
   test("an image with no shell is refused, and leaves nothing", async () => {

@@ -2,12 +2,14 @@ import { PassThrough } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { toSettings } from "../../../backends/docker/extra-args.ts";
 import { DockerEnvironment } from "../../../backends/docker/index.ts";
 import { containerSpec } from "../../../backends/docker/spec.ts";
 import { splitStreams } from "../../../backends/docker/streams.ts";
 
-const settingsOf = (options: object) => toSettings(new DockerEnvironment(options).options);
+const settingsOf = (options: object) => ({
+  ...new DockerEnvironment(options).options,
+  extra: { host: {}, config: {} },
+});
 
 test.each([
   [{ extraArgs: ["--privileged"] }, "--privileged in extraArgs is not supported"],
@@ -17,6 +19,7 @@ test.each([
   [{ extraArgs: ["--memory=lots"] }, /extraArgs: memory: expected a size/],
   [{ extraArgs: ["--memory=1g"], memory: "2g" }, "contradicts the memory option"],
   [{ extraArgs: ["--network=host"], network: false }, "--network contradicts the network option"],
+  [{ extraArgs: ["--net=bridge"], network: ["a.example"] }, "--network contradicts the network option"],
   [{ extraArgs: ["-p", "80:80"] }, "--publish needs a network"],
   [{ extraArgs: ["--ulimit=nofile"] }, "--ulimit takes"],
   [{ extraArgs: ["--security-opt=seccomp=absent.json"] }, "the seccomp profile cannot be read"],
@@ -32,11 +35,25 @@ test.each([
 });
 
 test("a flag that has an option of its own means the same as that option", () => {
-  const extraArgs = ["--gpus all", "-m", "1g", "--cpus=1.5", "--shm-size=1048576", "-u1000", "-v", "/b:/b"];
+  const extraArgs = [
+    "--gpus all",
+    "-m",
+    "1g",
+    "--cpus=1.5",
+    "--shm-size=1048576",
+    "-u1000",
+    "-v",
+    "/b:/b",
+    "-eA=b=c",
+    "-e",
+    "B",
+  ];
   const options = { gpus: "all", memory: 2 ** 30, cpu: 1.5, shmSize: 2 ** 20, user: "1000" };
   expect(settingsOf({ extraArgs, memory: "1GB", volumes: ["/a:/a"] })).toMatchObject({
     ...options,
     volumes: ["/a:/a", "/b:/b"],
+    env: { A: "b=c" },
+    envPassthrough: ["B"],
   });
 });
 
