@@ -64,7 +64,7 @@ class Confinement:
 
     def _limits(self) -> dict[str, Callable[[], object]]:
         cpu = self._settings["cpuSeconds"]
-        limits = {
+        limits: dict[str, Callable[[], object]] = {
             "core": _limit(resource.RLIMIT_CORE, 0),
             "cpu": _limit(resource.RLIMIT_CPU, cpu, cpu + 1),
             "fileSize": _limit(resource.RLIMIT_FSIZE, self._settings["maxFileBytes"]),
@@ -97,7 +97,7 @@ class Confinement:
         if _works(kernel.drop_privileges, step):
             self._steps["seccomp"] = step
             # No mode or time can be changed, so a copy goes without them where it would otherwise fail.
-            vars(shutil).update(copymode=_skip, copystat=_skip)
+            shutil.copymode = shutil.copystat = _skip
 
 
 def _skip(*_arguments: object, **_options: object) -> None:

@@ -40,8 +40,8 @@ def installation(with_programs: bool) -> list[str]:
     prefixes = {sys.prefix, sys.base_prefix}
     own = [os.path.join(prefix, name) for prefix in prefixes for name in ("lib", "lib64", "share/zoneinfo")]
     packages = [os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages()]
-    programs = [*_PROGRAMS, os.path.realpath(sys.executable), f"{sys.prefix}/pyvenv.cfg"] if with_programs else []
-    return [*_SYSTEM_FILES, *own, *packages, *programs]
+    interpreter = [sys.executable, os.path.join(sys.prefix, "pyvenv.cfg")]
+    return [*_SYSTEM_FILES, *own, *packages, *interpreter, *(_PROGRAMS if with_programs else ())]
 
 
 class Landlock:

@@ -20,6 +20,8 @@ FILENAME = "<program>"
 _RUNTIME_FILES = "<guest."
 _MAX_MESSAGE_CHARACTERS = 4000
 _MAX_TRACEBACK_CHARACTERS = 32_000
+# Given up when memory runs out, so that there is room to say so. Its pages are never touched.
+_reserve = [bytes(4 << 20)]
 
 
 def run(link: calls.Link) -> str:
@@ -65,8 +67,7 @@ def _execute(code: CodeType, namespace: dict[str, Any], max_result_bytes: int) -
         _run_to_the_end(code, namespace)
         return _describe_result(namespace.get("result"), max_result_bytes)
     except MemoryError as error:
-        traceback.clear_frames(error.__traceback__)  # makes room to describe it
-        namespace.clear()
+        _reserve.clear()
         return _describe("failed", "out_of_memory", error)
     except BaseException as error:
         return _describe("failed", "exception", error)

@@ -85,7 +85,7 @@ class Template:
             self._link.sendall(self._payload)
             report, _ = keeper.receive(self._link)
         except (EOFError, ConnectionError):
-            report = {"problem": f"{sys.executable} ended while it was starting"}
+            raise TemplateFailed(f"{sys.executable} ended while it was starting") from None
         if "problem" in report:
             raise TemplateFailed(report["problem"])
         self.enforced = report["enforced"]

@@ -53,13 +53,18 @@ export async function place(
 
 async function firstOffer(runtimes: Runtimes, { environment, profile }: Choice, signal: AbortSignal): Promise<Offer> {
   if (profile === "trusted") return runtimes.native.prepare(signal);
-  if (profile === "wasm") return runtimes.wasm.prepare(signal);
+  // A Run that is meant for elsewhere never lands on this machine.
+  const isLocal = environment.backend.name === "local";
+  if (profile === "wasm" && isLocal) return runtimes.wasm.prepare(signal);
+  if (profile === "wasm") {
+    const fix = 'Use the local backend, or the profile "auto".';
+    throw refusal("profile_unavailable", `A WebAssembly Guest would run on this machine, outside the sandbox. ${fix}`);
+  }
   const isSealed = environment.backend.isolates && !environment.options.network;
   try {
     return await nativeOffer(runtimes, signal, profile === "auto" && isSealed);
   } catch (error) {
-    // A Run that is meant for elsewhere never lands on this machine.
-    if (profile !== "auto" || environment.backend.name !== "local" || !isUnavailable(error)) throw error;
+    if (profile !== "auto" || !isLocal || !isUnavailable(error)) throw error;
     return runtimes.wasm.prepare(signal).catch((second: unknown) => {
       throw refusal(
         "profile_unavailable",

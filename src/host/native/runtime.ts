@@ -6,7 +6,7 @@ import type { BaseEnvironment } from "../../environment/base.ts";
 import type { Connection } from "../../environment/resident/connection.ts";
 import { cpuSecondsOf } from "../limits.ts";
 import type { HostSettings } from "../options.ts";
-import { refusal } from "../response.ts";
+import { RunStopped, refusal } from "../response.ts";
 import type { GuestRuntime, Launch, Offer, RunningGuest } from "../runtime.ts";
 import { SandboxCopies } from "../workspace/sandbox-copies.ts";
 import { describeGuests } from "./confinement.ts";
@@ -95,6 +95,9 @@ function startGuest(connection: Connection, params: object, launch: Launch): Run
   return {
     send: (line) => call.write(Buffer.from(line)),
     ended: call.result(exitSchema).then(async ({ value, body }) => {
+      if (call.cancelled && !signal.aborted) {
+        throw new RunStopped("cancelled", "guest", "cancelled", "The environment was cleaned up during the Run.");
+      }
       await onLines(body);
       return { ...value, signal: value.signal === null ? null : signalName(value.signal) };
     }),
