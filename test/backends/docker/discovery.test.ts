@@ -98,7 +98,7 @@ describe("the verdict", () => {
   });
 });
 
-describeWith("docker", "reaching the engine", () => {
+describeWith(["docker", "programs"], "reaching the engine", () => {
   /** The lab's engine behind TLS, which asks the client for its certificate. One certificate plays all three parts. */
   async function tlsEngine() {
     const folder = await temporaryFolder();
