@@ -1,5 +1,6 @@
 import type { Case } from "./case.ts";
 import { fileCases } from "./files.ts";
+import { guestCases } from "./guest.ts";
 import { inputCases } from "./input.ts";
 import { lifecycleCases } from "./lifecycle.ts";
 import { liveCases } from "./live.ts";
@@ -18,5 +19,6 @@ export const conformanceSuite: Record<string, readonly Case[]> = {
   processes: processCases,
   files: fileCases,
   lifecycle: lifecycleCases,
+  Runs: guestCases(),
   "long-lived work": liveCases,
 };

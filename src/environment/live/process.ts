@@ -32,12 +32,12 @@ export class LiveProcess {
   #changed: Deferred<void> | undefined;
   #written: Promise<void> = Promise.resolve();
 
-  constructor(id: string, spawnCall: SpawnCall, open: (options: CallOptions) => Call) {
+  constructor(id: string, spawnCall: SpawnCall, open: (options: CallOptions) => Call, closing: AbortSignal) {
     this.id = id;
     this.command = spawnCall.command;
     this.#pty = spawnCall.options.pty ?? false;
     this.#call = open({ onData: (chunk, lane) => this.#receive(chunk, lane) });
-    this.#ending = this.#follow(spawnCall);
+    this.#ending = this.#follow(spawnCall, closing);
     // Nobody has to wait for a process. Whoever does gets the error.
     Promise.allSettled([this.#ending]);
   }
@@ -117,7 +117,7 @@ export class LiveProcess {
     return (lane === STDERR_LANE ? this.#stderr : this.#stdout).add(chunk);
   }
 
-  async #follow({ options, afterExit }: SpawnCall): Promise<Ending> {
+  async #follow({ options, afterExit }: SpawnCall, closing: AbortSignal): Promise<Ending> {
     let interruption: "timed_out" | "cancelled" | undefined;
     const interrupt = (why: typeof interruption) => {
       interruption ??= why;
@@ -125,6 +125,7 @@ export class LiveProcess {
     };
     using _timeout = options.timeoutMs === undefined ? null : after(options.timeoutMs, () => interrupt("timed_out"));
     using _cancel = onAbort(options.signal, () => interrupt("cancelled"));
+    using _close = onAbort(closing, () => interrupt("cancelled"));
     let ending: Ending | null = null;
     let failure: Error | undefined;
     try {

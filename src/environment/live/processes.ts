@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { GuesthouseError } from "../errors.ts";
 import type { SpawnCall } from "../interceptor.ts";
 import type { Session } from "../lifecycle.ts";
@@ -17,6 +18,10 @@ export class Processes {
   readonly #byId = new Map<string, LiveProcess>();
   readonly #closing = new AbortController();
   #started = 0;
+
+  constructor() {
+    setMaxListeners(MAX_RUNNING, this.#closing.signal);
+  }
 
   list(): LiveProcess[] {
     return [...this.#byId.values()];
@@ -45,13 +50,9 @@ export class Processes {
     const params = { command: fits ? call.command : 'eval "$__gh_command"', terminal: pty ? { rows, cols } : null };
     const open = (options: CallOptions) =>
       connection.open("live.process:spawn", params, { ...options, body: Buffer.from(script, "latin1") });
-    const signal = AbortSignal.any([this.#closing.signal, ...(call.options.signal ? [call.options.signal] : [])]);
     const release = async () => held[Symbol.dispose]();
-    const process = new LiveProcess(
-      `p${++this.#started}`,
-      { ...call, options: { ...call.options, signal }, afterExit: [release, ...call.afterExit] },
-      open,
-    );
+    const watched = { ...call, afterExit: [release, ...call.afterExit] };
+    const process = new LiveProcess(`p${++this.#started}`, watched, open, this.#closing.signal);
     const held = hold();
     this.#byId.set(process.id, process);
     return process;
