@@ -1,0 +1,40 @@
+import { expect, test } from "vitest";
+import { cli, project } from "../support/cli.ts";
+
+function run(program: string, args: string[] = [], files: Record<string, string | Uint8Array> = {}) {
+  return cli(["run", "program.py", ...args], { cwd: project({ "program.py": program, ...files }) });
+}
+
+test("the result goes to stdout, and what the program prints goes to stderr", async () => {
+  const ran = await run('print("working")\nresult = {"sum": inputs["a"] + 1}', ["--input", '{"a": 1}']);
+  expect(ran).toMatchObject({ code: 0, stdout: '{"sum":2}\n', stderr: "working\n" });
+});
+
+test("a program and an input that were saved on Windows give the same result", async () => {
+  const program = '\ufefftext = """é\r\n"""\r\nresult = [text, inputs]\r\n';
+  const { stdout } = await run(program, ["--input", "@in.json"], { "in.json": '\ufeff{\r\n"a": "ü"\r\n}\r\n' });
+  expect(JSON.parse(stdout)).toEqual(["é\n", { a: "ü" }]);
+});
+
+test("a program that raises exits with 1 and its traceback", async () => {
+  const { code, stdout, stderr } = await run("x = 1\nresult = x / 0\n");
+  expect({ code, stdout }).toEqual({ code: 1, stdout: "" });
+  expect(stderr).toMatch(/line 2.*ZeroDivisionError/s);
+});
+
+test("--json prints the whole response, also after a timeout", async () => {
+  const { code, stdout } = await run("import time\ntime.sleep(60)", ["--json", "--timeout", "300ms"]);
+  expect(code).toBe(124);
+  expect(JSON.parse(stdout)).toMatchObject({ disposition: "timed_out", result: null, receipts: [] });
+});
+
+test.each([
+  [["--input", "{a: 1}"], "--input is not JSON"],
+  [["--input", '{"text": "12345678901234567890",\n"id": 12345678901234567891}'], "line 2: the integer"],
+  [["--input", "@wide.json"], "Save it as UTF-8"],
+  [["--workspace", "gone"], "there is no folder"],
+  [["--write"], "--write needs a folder"],
+])("%j exits with 125, and says why", async (args, message) => {
+  const ran = await run("result = 1", args, { "wide.json": Buffer.from("\ufeff{}", "utf16le") });
+  expect(ran).toMatchObject({ code: 125, stdout: "", stderr: expect.stringContaining(message) });
+});
