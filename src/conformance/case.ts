@@ -12,7 +12,9 @@ export const features = {
   resident: ({ driver }) => driver.kind === "resident",
   linux: ({ driver }) => driver.target.platform === "linux",
   liveOutput: (_, { backend }) => backend.channel !== "none",
-  privateVariables: ({ driver }, { backend }) => driver.kind === "resident" || backend.stdin === "piped",
+  ownProcessGroup: ({ driver }) => driver.kind === "resident" || driver.target.platform === "linux",
+  privateVariables: ({ driver }, { backend, options }) =>
+    driver.kind === "resident" || (backend.stdin === "piped" && options.stdinMode !== "heredoc"),
   offline: (_, { backend, options }) => backend.isolates && !options.network,
   snapshots: (_, { backend }) => backend.enforces.includes("snapshot"),
   /** Two environments see the same files and processes. */

@@ -66,7 +66,6 @@ export const inputCases: Case[] = [
   },
   {
     name: "a stream that never ends does not hold the call",
-    needs: ["resident"],
     async run({ check }) {
       const stdin = new PassThrough();
       stdin.write("first\n");

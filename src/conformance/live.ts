@@ -8,7 +8,7 @@ const exited = (returncode: number) => ({ returncode, status: "exited" });
 export const liveCases: Case[] = [
   {
     name: "a live process starts from the shell state, and leaves it alone",
-    needs: ["resident"],
+    needs: ["python"],
     async run({ env, check, folder }) {
       await check("export A=1");
       const process = await env.spawn('echo "$PWD $A $B $#"; echo e >&2; cd /; export A=2; exit 3', {
@@ -21,7 +21,7 @@ export const liveCases: Case[] = [
   },
   {
     name: "bytes pass through a live process unchanged, and a slow reader holds it back",
-    needs: ["resident"],
+    needs: ["python"],
     async run({ env, check }) {
       const data = randomBytes(8_000_000);
       const process = await env.spawn("cat && touch done");
@@ -36,7 +36,7 @@ export const liveCases: Case[] = [
   },
   {
     name: "a process can be found again and polled, and unread output does not stall it",
-    needs: ["resident"],
+    needs: ["python"],
     async run({ env }) {
       const { id } = await env.spawn("printf 'Name? '; read -r name; yes | head -c 6000000; echo \"bye $name\"");
       const process = env.processes.get(id);
@@ -53,7 +53,7 @@ export const liveCases: Case[] = [
   },
   {
     name: "a signal reaches the process, and kill ends its whole tree",
-    needs: ["resident"],
+    needs: ["python"],
     async run({ env, check }) {
       const polite = await env.spawn("trap 'exit 7' USR1; echo ready; sleep 300 & wait");
       await polite.waitForOutput("ready");
@@ -70,7 +70,7 @@ export const liveCases: Case[] = [
   },
   {
     name: "a timeout and a cancel end a live process as they end a command",
-    needs: ["resident"],
+    needs: ["python"],
     async run({ env }) {
       const timed = await env.spawn("sleep 300", { timeoutMs: 100 });
       const cancelled = await env.spawn("sleep 300", { signal: AbortSignal.timeout(100) });
@@ -80,7 +80,7 @@ export const liveCases: Case[] = [
   },
   {
     name: "a terminal has a size that can change, Ctrl-C and job control",
-    needs: ["resident", "bash"],
+    needs: ["python", "bash"],
     async run({ env }) {
       const shell = await env.spawn("PS1='ready> ' exec bash --norc -i", { pty: true, rows: 30, cols: 100 });
       const type = async (keys: string, awaited: RegExp) => {
@@ -104,7 +104,7 @@ export const liveCases: Case[] = [
   },
   {
     name: "a forwarded port carries HTTP, with or without a network",
-    needs: ["resident"],
+    needs: ["python"],
     async run({ env }) {
       const data = randomBytes(3_000_000);
       await env.files.write("big", data);
@@ -125,7 +125,7 @@ export const liveCases: Case[] = [
   },
   {
     name: "under an allow-list the sandbox stays offline, and a refusal is told",
-    needs: ["resident", "linux", "offline"],
+    needs: ["python", "linux", "offline"],
     async run({ create }) {
       const env = await create({ network: ["listed.invalid"] });
       const { python } = (await env.session()).driver.target;

@@ -47,7 +47,7 @@ export const processCases: Case[] = [
   },
   {
     name: "a command that signals its own process group harms nothing else",
-    needs: ["resident"],
+    needs: ["ownProcessGroup"],
     async run({ env, check }) {
       await check(`${lingerer("earlier")} &`);
       await untilStarted(env, 1);
@@ -98,7 +98,7 @@ export const processCases: Case[] = [
   },
   {
     name: "a cancel finds a daemon that has dropped its variables and descriptors",
-    needs: ["linux", "resident"],
+    needs: ["linux"],
     async run({ env }) {
       await cancelOnceStarted(env, `(setsid env -i ${lingerer("daemon")} >/dev/null 2>&1 &); sleep 300`, 1);
       assert.deepEqual(await survivors(env), []);
