@@ -41,8 +41,8 @@ export async function exec(invocation: Invocation<ExecFlags>): Promise<number> {
 }
 
 /** A backend that needs all input before it starts would wait for ever on a terminal or an idle pipe. */
-async function stdinFor({ backend }: BaseEnvironment, terminal: Terminal): Promise<ExecuteOptions["stdin"]> {
-  if (backend.stdin === "piped") return process.stdin;
+async function stdinFor({ backend, options }: BaseEnvironment, terminal: Terminal): Promise<ExecuteOptions["stdin"]> {
+  if (backend.stdin === "piped" && options.stdinMode !== "heredoc") return process.stdin;
   if (process.stdin.isTTY) return undefined;
   const hasInput = once(process.stdin, "readable").then(() => true);
   if (await Promise.race([hasInput, setTimeout(INPUT_WAIT_MS, false)])) return process.stdin;

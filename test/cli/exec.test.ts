@@ -111,3 +111,12 @@ test("a found file starts its own program only after guesthouse trust", async ()
   expect(await cli(["trust"], options)).toMatchObject({ code: 0 });
   expect(await cli(["exec", "--", "echo $A"], options)).toMatchObject({ code: 0, stdout: "read\n" });
 });
+
+test("where stdin must be sent up front, piped input arrives and an idle stdin is given up on", async () => {
+  const cwd = project({ "guesthouse.yaml": "terminal:\n  driver: one-shot\n  stdin_mode: heredoc\n" });
+  expect(await cli(["exec", "--", "cat"], { cwd, input: "piped" })).toMatchObject({ code: 0, stdout: "piped" });
+  expect(await cli(["exec", "--", "cat"], { cwd })).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining("none came"),
+  });
+});
