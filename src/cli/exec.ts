@@ -7,11 +7,12 @@ import { quoteAll } from "../environment/shell/quote.ts";
 import { readConfig, withEnvironment } from "./environment.ts";
 import { timeoutFlag } from "./flags.ts";
 import type { Invocation } from "./invocation.ts";
+import { forwardPorts, type PortFlags, portFlags } from "./ports.ts";
 import type { Terminal } from "./terminal.ts";
 
 const INPUT_WAIT_MS = 1000;
 
-interface ExecFlags {
+interface ExecFlags extends PortFlags {
   json?: boolean;
   timeout?: string;
   stdin: boolean;
@@ -21,9 +22,11 @@ export async function exec(invocation: Invocation<ExecFlags>): Promise<number> {
   const { args, options, terminal } = invocation;
   const command = args.length === 1 ? args.join("") : quoteAll(args);
   const timeoutMs = timeoutFlag(options.timeout);
+  const ports = portFlags(options);
   const config = await readConfig(invocation);
 
   return withEnvironment(config.environment, terminal, async (environment) => {
+    await forwardPorts(environment, ports, terminal);
     const result = await environment.execute(command, {
       timeoutMs,
       signal: terminal.signal,

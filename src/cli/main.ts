@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { createRequire } from "node:module";
-import { Command, CommanderError } from "commander";
+import { Command, CommanderError, Option } from "commander";
 import { FAILED_TO_RUN, type Invocation, type Subcommand } from "./invocation.ts";
 import { Terminal } from "./terminal.ts";
 
@@ -17,6 +17,11 @@ function withCommonOptions(command: Command): Command {
   return command
     .option("-c, --config <file>", "a guesthouse.yaml or a hermes-agent config (default: the nearest guesthouse.yaml)")
     .option("-e, --env <name>", "a backend, or a named environment of the config");
+}
+
+function portOption(): Option {
+  const description = "reach a port in the sandbox on this machine's loopback: PORT or HOST_PORT:PORT; may be repeated";
+  return new Option("-p, --port <port>", description).argParser((port, ports: string[] = []) => [...ports, port]);
 }
 
 /** A command's code is imported only when it is the one to run. */
@@ -39,7 +44,12 @@ command("exec <command...>", async () => (await import("./exec.ts")).exec)
   .option("--json", "print the whole result as JSON, in place of live output")
   .option("-t, --timeout <time>", "such as 30s or 5m (default: the config's, or 3m)")
   .option("-n, --no-stdin", "leave stdin unread")
+  .addOption(portOption())
   .passThroughOptions();
+
+command("shell", async () => (await import("./shell.ts")).shell)
+  .description("open an interactive shell")
+  .addOption(portOption());
 
 command("run <program.py>", async () => (await import("./run.ts")).run)
   .description("run a Python program as a Guest, and print its result as JSON")
