@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import itertools
 import json
-import threading
+from _thread import LockType, allocate_lock
 from typing import Any, Protocol
 
 from guest import values
@@ -49,13 +49,17 @@ def _to_exception(reply: dict[str, Any]) -> CapabilityError:
 
 
 class Caller:
-    """Any number of threads may call at once. One of them at a time reads replies for all."""
+    """Any number of threads may call at once. One of them at a time reads replies for all.
+
+    It uses bare locks, since merely importing `threading` makes every fork slower.
+    """
 
     def __init__(self, link: Link, max_bytes: int) -> None:
         self._link = link
         self._max_bytes = max_bytes
         self._ids = itertools.count(1)
-        self._changed = threading.Condition()
+        self._lock = allocate_lock()
+        self._sleepers: list[LockType] = []
         self._replies: dict[int, dict[str, Any]] = {}
         self._reading = False
 
@@ -74,24 +78,29 @@ class Caller:
         return reply["value"]
 
     def _await(self, number: int) -> dict[str, Any]:
-        with self._changed:
-            while number not in self._replies:
-                if self._reading:
-                    self._changed.wait()
-                else:
-                    self._read_one()
-            return self._replies.pop(number)
+        alarm = allocate_lock()
+        alarm.acquire()
+        while True:
+            with self._lock:
+                if number in self._replies:
+                    return self._replies.pop(number)
+                is_reader, self._reading = not self._reading, True
+                if not is_reader:
+                    self._sleepers.append(alarm)
+            if is_reader:
+                self._read_one()
+            else:
+                alarm.acquire()
 
     def _read_one(self) -> None:
-        self._reading = True
-        self._changed.release()
         try:
             reply = json.loads(self._link.receive())
             self._replies[reply["id"]] = reply
         finally:
-            self._changed.acquire()
-            self._reading = False
-            self._changed.notify_all()
+            with self._lock:
+                self._reading = False
+                while self._sleepers:
+                    self._sleepers.pop().release()
 
 
 class Capability:

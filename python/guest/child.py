@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 import sys
-import threading
+from _thread import allocate_lock
 from typing import Any, NoReturn
 
 from guest import program
@@ -20,7 +20,7 @@ _LINK_FD = 3
 class PipeLink:
     def __init__(self) -> None:
         self._input = open(_LINK_FD, "rb", closefd=False)  # noqa: SIM115
-        self._sending = threading.Lock()
+        self._sending = allocate_lock()
 
     def send(self, line: str, ending: str = "\n") -> None:
         data = memoryview(f"{line}{ending}".encode())
@@ -32,16 +32,30 @@ class PipeLink:
         return self._input.readline() or os._exit(1)
 
 
+class _Rehearsal:
+    """A link that gives a fixed, trivial program."""
+
+    def send(self, line: str) -> None:
+        pass
+
+    def receive(self) -> bytes:
+        return b'{"code":"result = 1","inputs":{},"capabilities":{},"maxArgumentBytes":9,"maxResultBytes":9}'
+
+
 def prepare_for_forking() -> None:
     output: Any = sys.stdout
     output.reconfigure(line_buffering=True)  # so that a Run that is cut short still shows what it printed
     errors: Any = sys.stderr
     errors.reconfigure(line_buffering=True)
+    # Python specialises code as it runs it, and each page that a Guest writes to has to be copied.
+    for _ in range(20):
+        program.run(_Rehearsal())
 
 
-def main(scratch: str, streams: list[int], confinement: Confinement) -> NoReturn:
+def main(scratch: str, streams: list[int], highest_fd: int, confinement: Confinement) -> NoReturn:
     try:
         _take_over(*streams)
+        confinement.begin(scratch, unwanted_fds=range(_LINK_FD + 1, highest_fd + 1))
         _live(scratch, confinement)
     except BaseException as error:
         os.write(2, f"{type(error).__name__}: {error}\n".encode(errors="replace"))
@@ -58,9 +72,8 @@ def _take_over(link: int, stdout: int, stderr: int) -> None:
 
 def _live(scratch: str, confinement: Confinement) -> None:
     # All that can be done ahead of the Run is done while this is still a spare.
-    os.environ.update(HOME=scratch, TMPDIR=scratch)
+    os.environ["HOME"] = os.environ["TMPDIR"] = scratch
     os.chdir(scratch)
-    confinement.begin(scratch, first_unwanted_fd=_LINK_FD + 1)
     if generator := sys.modules.get("numpy.random"):
         generator.seed()
     link = PipeLink()

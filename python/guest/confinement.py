@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import functools
 import os
 import resource
 import shutil
 import sys
-import threading
 from typing import Any, Callable
 
 from guest import kernel, landlock, seccomp, syscalls
@@ -27,7 +27,7 @@ class Confinement:
         # A pool with a thread and a buffer for each core would use up the memory limit on a large machine.
         for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
             os.putenv(name, "1")
-        threading.stack_size(_THREAD_STACK_BYTES)
+        _thread.stack_size(_THREAD_STACK_BYTES)
 
     @property
     def allows_processes(self) -> bool:
@@ -45,14 +45,14 @@ class Confinement:
                 self._rehearse_seccomp()
         return [*self._steps, *(["landlock"] if self._landlock else [])]
 
-    def begin(self, scratch: str, first_unwanted_fd: int) -> None:
+    def begin(self, scratch: str, unwanted_fds: range) -> None:
         """Enforces all but the file rules. A failure here ends the Guest: it never runs with less than was promised."""
-        os.closerange(first_unwanted_fd, _highest_open_fd() + 1)
         if self.allows_processes:
             system.adopt_orphans()
         if self._landlock:
-            self._landlock.begin()
+            self._landlock.begin(lowest_fd=unwanted_fds.stop)
             self._landlock.allow(scratch, landlock.WRITE)
+        os.closerange(unwanted_fds.start, unwanted_fds.stop)
         for step in self._steps.values():
             step()
 
@@ -114,10 +114,6 @@ def _limit_tasks() -> None:
     """The kernel counts all the user's threads against this limit, so it starts from the number that exist."""
     existing = int(_read("/proc/loadavg").split()[3].partition(b"/")[2])
     _limit(resource.RLIMIT_NPROC, existing + _MAX_TASKS)()
-
-
-def _highest_open_fd() -> int:
-    return max(map(int, os.listdir("/proc/self/fd" if system.LINUX else "/dev/fd")))
 
 
 def _read(path: str) -> bytes:

@@ -24,7 +24,7 @@ def _load() -> tuple[Any, Any]:
 
 def call(function: str, *arguments: int | bytes | None) -> int:
     ctypes, libc = _load()
-    result = getattr(libc, function)(*(ctypes.c_long(item) if isinstance(item, int) else item for item in arguments))
+    result = getattr(libc, function)(*[ctypes.c_long(item) if isinstance(item, int) else item for item in arguments])
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import fcntl
 import os
 import site
 import stat
@@ -50,28 +50,36 @@ class Landlock:
     def __init__(self, readable: Iterable[str]) -> None:
         self.version = kernel.call("syscall", CREATE_RULESET, None, 0, 1)
         self._handled = (1 << _RIGHTS_BY_VERSION.get(self.version, 16)) - 1
-        self._standing = [(path, READ) for path in _outermost(readable)] + [(os.devnull, WRITE)]
+        self._standing = [self._open_rule(path, READ)[1] for path in _outermost(readable)]
+        self._standing.append(self._open_rule(os.devnull, WRITE)[1])
         self._ruleset = -1
 
-    def begin(self) -> None:
+    def begin(self, lowest_fd: int = 0) -> None:
+        """Starts a Guest's rules, on a descriptor that is not below `lowest_fd`."""
         scoped = _SCOPE_SOCKETS_AND_SIGNALS if self.version >= SCOPE_VERSION else 0
         attributes = struct.pack("QQQ", self._handled, 0, scoped)
-        self._ruleset = kernel.call("syscall", CREATE_RULESET, attributes, len(attributes), 0)
-        for path, rights in self._standing:
-            with contextlib.suppress(FileNotFoundError):  # removed since the template started
-                self.allow(path, rights)
+        ruleset = kernel.call("syscall", CREATE_RULESET, attributes, len(attributes), 0)
+        self._ruleset = fcntl.fcntl(ruleset, fcntl.F_DUPFD_CLOEXEC, lowest_fd)
+        os.close(ruleset)
+        for rule in self._standing:
+            self._add(rule)
 
     def allow(self, path: str, rights: int) -> None:
-        fd = os.open(path, os.O_PATH)
-        try:
-            rights &= self._handled if stat.S_ISDIR(os.fstat(fd).st_mode) else self._handled & _FOR_FILES
-            kernel.call("syscall", ADD_RULE, self._ruleset, _RULE_PATH_BENEATH, struct.pack("=Qi", rights, fd), 0)
-        finally:
-            os.close(fd)
+        fd, rule = self._open_rule(path, rights)
+        self._add(rule)
+        os.close(fd)
 
     def enforce(self) -> None:
         kernel.call("syscall", RESTRICT_SELF, self._ruleset, 0)
         os.close(self._ruleset)
+
+    def _open_rule(self, path: str, rights: int) -> tuple[int, bytes]:
+        fd = os.open(path, os.O_PATH)
+        rights &= self._handled if stat.S_ISDIR(os.fstat(fd).st_mode) else self._handled & _FOR_FILES
+        return fd, struct.pack("=Qi", rights, fd)
+
+    def _add(self, rule: bytes) -> None:
+        kernel.call("syscall", ADD_RULE, self._ruleset, _RULE_PATH_BENEATH, rule, 0)
 
 
 def _outermost(paths: Iterable[str]) -> list[str]:

@@ -9,7 +9,6 @@ import gc
 import json
 import linecache
 import sys
-import threading
 import traceback
 from types import CodeType, ModuleType
 from typing import Any
@@ -80,8 +79,8 @@ def _run_to_the_end(code: CodeType, namespace: dict[str, Any]) -> None:
     except SystemExit as ending:
         if ending.code not in (None, 0):
             raise
-    if threading.active_count() > 1:
-        vars(threading)["_shutdown"]()
+    if (threading := sys.modules.get("threading")) and threading.active_count() > 1:
+        threading._shutdown()
     vars(atexit)["_run_exitfuncs"]()
 
 

@@ -44,6 +44,7 @@ class Template:
         self._link = link
         self._confinement = confinement
         self._guests: dict[int, int] = {}
+        self._highest_fd = max(map(int, os.listdir("/proc/self/fd" if system.LINUX else "/dev/fd")))
         self._events = select.poll()
         self._events.register(link, select.POLLIN)
 
@@ -60,6 +61,7 @@ class Template:
 
     def _fork(self, scratch: str, fds: list[int]) -> None:
         control, *streams = fds
+        self._highest_fd = max(self._highest_fd, *fds)
         try:
             pid = os.fork()
         except OSError as error:
@@ -67,7 +69,7 @@ class Template:
             os.close(control)
         else:
             if pid == 0:
-                child.main(scratch, streams, self._confinement)
+                child.main(scratch, streams, self._highest_fd, self._confinement)
             self._guests[control] = pid
             self._events.register(control, select.POLLIN)
         for fd in streams:
