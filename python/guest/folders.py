@@ -53,13 +53,14 @@ def list_files(call: Call) -> None:
     with _open(call, _FOLDER) as fd:
         for parent, _, names, _ in os.fwalk(".", dir_fd=fd):
             call.check()
-            folder = os.path.join(call.params["path"], parent)
+            folder: str = os.path.join(call.params["path"], parent)
             call.write(b"".join(os.fsencode(os.path.normpath(os.path.join(folder, name))) + b"\0" for name in names))
 
 
 @contextlib.contextmanager
 def _open(call: Call, flags: int) -> Generator[int, None, None]:
-    root, path = call.params["root"], call.params["path"]
+    root: str = call.params["root"]
+    path: str = call.params["path"]
     *folders, name = names = os.path.relpath(os.path.realpath(os.path.join(root, path)), root).split("/")
     try:
         if ".." in names:
