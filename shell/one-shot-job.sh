@@ -19,6 +19,8 @@ gh_run() {
   gh_tag "$gh_own_tag"
   mkfifo "$gh_job/events" "$gh_job/next1" "$gh_job/next2" "$gh_job/pipe1" "$gh_job/pipe2" "$gh_job/page0" || gh_refuse
   if [ "$gh_input" = stream ]; then mkfifo "$gh_job/stdin" || gh_refuse; else : >>"$gh_job/stdin"; fi
+  # The folder that the backend starts processes in may be gone, and a new shell would complain of that.
+  cd / || gh_refuse
   exec </dev/null 2>/dev/null
   if [ "$gh_page_bytes" -eq 0 ]; then
     gh_supervise

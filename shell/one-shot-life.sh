@@ -71,7 +71,7 @@ gh_close() {
 gh_abandon() {
   gh_end_tree "$gh_driver_tag"
   gh_owner=$(cat "$gh_memory/owner")
-  [ "${gh_owner:-$gh_driver_tag}" != "$gh_driver_tag" ] || gh_remove "$@" "$gh_disk" "$gh_memory"
+  [ "${gh_owner:-$gh_driver_tag}" != "$gh_driver_tag" ] || gh_close "$@"
   exit
 }
 

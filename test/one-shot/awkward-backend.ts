@@ -80,7 +80,7 @@ export class AwkwardEnvironment extends BaseEnvironment {
         stdout.write(held);
         held = "";
       }
-      stdout.end(`${held.replace(/.{1,50}/gs, "$&\n")}\n[process ended]\n`);
+      stdout.end(`${held.replace(/.{1,500}/gs, "$&\n")}\n[process ended]\n`);
     };
     stdout.on("error", () => stdout.destroy());
     relay();

@@ -21,6 +21,14 @@ describeWith("docker", "an image with only busybox", () => {
     await expect(env.execute("true")).rejects.toMatchObject({ code: "unsupported" });
   });
 
+  test("a process that is killed for memory is noticed", async () => {
+    await using env = busybox({ memory: "32MB" });
+    expect(await env.execute("dd if=/dev/zero of=/dev/null bs=200M count=1")).toMatchObject({
+      returncode: 137,
+      notice: expect.stringContaining("ran out of memory"),
+    });
+  });
+
   test("commands go on after one has emptied the folders that the driver uses", async () => {
     await using env = busybox();
     expect(await env.execute("echo a; rm -rf /tmp/.g*; echo b")).toMatchObject({ output: "a\nb\n" });

@@ -114,6 +114,20 @@ test("what stderr says after a flood is at the end of the output", async () => {
   expect(output).toMatch(/y\nthe cause\n$/);
 });
 
+test("a spill file stops at its cap, and the count goes on", async () => {
+  await using env = new AwkwardEnvironment(live);
+  const { outputBytes, spillPath } = await env.execute(`head -c ${260 * MiB} /dev/zero`, { maxOutputBytes: 100 });
+  expect([outputBytes, (await env.files.stat(spillPath ?? "")).size]).toEqual([260 * MiB, 256 * MiB]);
+});
+
+test("a background child that never stops writing cuts nothing from the call's output", async () => {
+  await using env = new AwkwardEnvironment(live);
+  const command = "while echo noise; do sleep 0.01; done & seq 20000 >&2; echo last";
+  const { stdout, stderr } = await env.execute(command);
+  expect(stdout).toMatch(/^(noise\n)*last\n(noise\n)*$/);
+  expect(stderr).toBe(Array.from({ length: 20_000 }, (_, index) => `${index + 1}\n`).join(""));
+});
+
 test("a folder of many entries is listed whole", async () => {
   await using env = new AwkwardEnvironment(live, { cwd: await temporaryFolder() });
   await env.execute("seq 700 | xargs touch .a ..b");

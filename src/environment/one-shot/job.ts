@@ -160,7 +160,7 @@ class Job {
       if (call.status === "rejected") reason = call.reason;
       await Promise.allSettled([sleep(CANCEL_WAIT_MS, undefined, { signal: this.#over.signal })]);
       if (!this.#over.signal.aborted) continue;
-      // A command that ended by itself meanwhile may have left children, so this is no successful cancel.
+      // A command that ended by itself may have left children, so only a cancel that got through counts.
       if (call.status === "fulfilled" || this.#failure) return;
     }
     this.#giveUp(linkBroke(reason));
