@@ -23,9 +23,10 @@ export const mappingSchema = z.strictObject({
   include: patternsSchema.describe("Patterns, as in .gitignore, that are synced whatever would leave them out."),
   exclude: patternsSchema.describe("Patterns, as in .gitignore, that are not synced."),
   gitignore: z.boolean().default(true).describe("Whether .gitignore files apply. .guesthouseignore files always do."),
+  protect: patternsSchema.describe("Patterns of more paths that the sandbox may read but never change on the host."),
   unprotect: patternsSchema.describe("Patterns of protected paths, such as .git, that the sandbox may change."),
   optional: z.boolean().default(false).describe("Skip the mapping while its host path is missing, rather than fail."),
-  limits: limitsSchema.prefault({}).describe("Past these, a sync is refused."),
+  limits: limitsSchema.prefault({}).describe("Bounds on what the sandbox can make the host hold."),
 });
 
 export const mappingsSchema = z.array(mappingSchema);

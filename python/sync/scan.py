@@ -1,0 +1,66 @@
+"""The operations that tell the host what is here."""
+
+from __future__ import annotations
+
+import os
+from typing import Iterator
+
+from resident.call import Call
+from sync import watch
+from sync.disk import GONE, UNREADABLE, Row, bare, digest_file, join, look, root_of
+from sync.reply import send_list
+
+_watches: dict[str, watch.Watch | None] = {}
+
+
+def list_folders(call: Call) -> list[object]:
+    return send_list(call, _list(call, root_of(call), call.params["folders"]))
+
+
+def changes(call: Call) -> list[object] | None:
+    watching = _watches.get(call.params["id"])
+    paths = watching.take(call.params["root"].encode("latin1")) if watching else None
+    if paths is None:
+        return None
+    paths.update(call.params["also"])
+    root = root_of(call) if paths else b""
+    return send_list(call, (look(root, path) for path in paths))
+
+
+def digest(call: Call) -> list[object]:
+    root = root_of(call)
+    return send_list(call, (digest_file(call, join(root, path)) for path in call.params["paths"]))
+
+
+def close(call: Call) -> list[object]:
+    watching = _watches.pop(call.params["id"], None)
+    call.finish([])  # the kernel takes milliseconds to let go of watches
+    if watching:
+        watching.close()
+    return []
+
+
+def _list(call: Call, root: bytes, folders: list[str]) -> Iterator[Row]:
+    name: str = call.params["id"]
+    if folders[0] == "" and call.params["fileSystems"]:
+        _watches[name] = _watches.get(name) or watch.create()
+    watching = _watches.get(name)
+    if folders[0] == "":
+        if watching:
+            watching.restart(root, call.params["fileSystems"])
+        yield look(root, "")
+    for folder in folders:
+        place = join(root, folder)
+        if watching:
+            watching.add(place, folder)
+        try:
+            names = [] if os.path.islink(place) else os.listdir(place)
+        except OSError as error:
+            if error.errno in UNREADABLE:
+                yield bare(folder, "unreadable")
+            elif error.errno not in GONE:
+                raise
+            continue
+        prefix = f"{folder}/" if folder else ""
+        for child in names:
+            yield look(root, prefix + child.decode("latin1"))

@@ -1,0 +1,151 @@
+import { randomUUID } from "node:crypto";
+import { appendFileSync, closeSync, readSync, renameSync, truncateSync, writeFileSync } from "node:fs";
+import { z } from "zod";
+import { GuesthouseError } from "../src/environment/errors.ts";
+import { stateFolder } from "../src/environment/user-folders.ts";
+import { type Entry, same, trustedStamp } from "./entry.ts";
+import { openFile } from "./host/disk.ts";
+import type { SideName } from "./side.ts";
+import type { Node } from "./tree.ts";
+
+const VERSION = 1;
+
+const headerSchema = z.object({ version: z.int(), id: z.string() });
+/** The path alone, where both sides lack it. Otherwise also kind, size, mode, content, and each side's stamp. */
+const recordSchema = z.union([
+  z.tuple([z.string(), z.enum(["file", "folder", "link"]), z.int(), z.int(), z.string(), z.string(), z.string()]),
+  z.tuple([z.string()]),
+]);
+type Row = z.output<typeof recordSchema>;
+
+/**
+ * A baseline on disk: a header line, then a line of JSON for each batch of records, of which the last for a path
+ * counts. A sync appends only what it changed. Use it only while holding the lock of the same key.
+ */
+export class StoredBaseline {
+  readonly #path: string;
+  readonly #about: object;
+  readonly #root: Node;
+  #header = Buffer.alloc(0);
+  #offset = 0;
+  #records = 0;
+  #compactAt = 0;
+
+  constructor(key: string, about: object, root: Node) {
+    this.#path = stateFolder("sync", `${key}.jsonl`);
+    this.#about = about;
+    this.#root = root;
+  }
+
+  /**
+   * Takes in what other processes have stored, and says whether there was any. With `seed`, both sides are assumed
+   * to be as they were then, which spares hashing the files whose stamps a scan finds again.
+   */
+  load(seed: boolean): boolean {
+    const { data, whole } = this.#readNew();
+    const end = data.lastIndexOf("\n") + 1;
+    // A writer that was killed may have left half a line.
+    if (end < data.length) truncateSync(this.#path, this.#offset + end);
+    if (end === 0) return false;
+    const lines = data.toString("utf8", 0, end - 1).split("\n");
+    const header = whole ? (lines.shift() ?? "") : undefined;
+    if (header !== undefined) this.#checkVersion(header);
+    const rows = lines.flatMap((line) => this.#parse(z.array(recordSchema), line));
+    if (header !== undefined) this.#startOver(header);
+    for (const row of rows) restore(this.#root.reach(row[0]), row, seed);
+    this.#offset += end;
+    this.#records += rows.length;
+    if (whole) this.#compactAt = compactionPoint(this.#root.collect((node) => node.base).length);
+    return true;
+  }
+
+  save(changed: ReadonlySet<Node>): void {
+    if (changed.size === 0) return;
+    this.#records += changed.size;
+    if (this.#offset === 0 || this.#records > this.#compactAt) {
+      this.#rewrite();
+      return;
+    }
+    const line = toLine([...changed]);
+    appendFileSync(this.#path, line);
+    this.#offset += line.length;
+  }
+
+  #readNew(): { data: Buffer; whole: boolean } {
+    const file = openFile(this.#path);
+    if (!file) {
+      this.#offset = 0;
+      return { data: Buffer.alloc(0), whole: true };
+    }
+    const read = (from: number, to: number) => {
+      const data = Buffer.allocUnsafe(Math.max(to - from, 0));
+      return data.subarray(0, readSync(file.fd, data, 0, data.length, from));
+    };
+    try {
+      if (!read(0, this.#header.length).equals(this.#header) || file.stats.size < this.#offset) this.#offset = 0;
+      return { data: read(this.#offset, file.stats.size), whole: this.#offset === 0 };
+    } finally {
+      closeSync(file.fd);
+    }
+  }
+
+  #checkVersion(header: string): void {
+    if (this.#parse(headerSchema, header).version === VERSION) return;
+    throw new GuesthouseError(
+      "sync_failed",
+      `A newer Guesthouse wrote the sync baseline ${this.#path}. Upgrade this one.`,
+    );
+  }
+
+  #startOver(header: string): void {
+    this.#header = Buffer.from(header);
+    this.#records = 0;
+    for (const node of this.#root.collect()) if (node.base) restore(node, [node.path], false);
+  }
+
+  #rewrite(): void {
+    const nodes = this.#root.collect().filter((node) => node.base);
+    this.#header = Buffer.from(JSON.stringify({ version: VERSION, id: randomUUID(), ...this.#about }));
+    const data = Buffer.concat([this.#header, Buffer.from("\n"), toLine(nodes)]);
+    this.#offset = 0;
+    writeFileSync(`${this.#path}.new`, data, { mode: 0o600 });
+    renameSync(`${this.#path}.new`, this.#path);
+    this.#offset = data.length;
+    this.#records = nodes.length;
+    this.#compactAt = compactionPoint(nodes.length);
+  }
+
+  #parse<Schema extends z.ZodType>(schema: Schema, line: string): z.output<Schema> {
+    try {
+      return schema.parse(JSON.parse(line));
+    } catch (cause) {
+      const fix = "Delete it. The next sync then merges both sides and deletes nothing.";
+      throw new GuesthouseError("sync_failed", `The sync baseline ${this.#path} is damaged. ${fix}`, { cause });
+    }
+  }
+}
+
+function compactionPoint(liveRecords: number): number {
+  return 3 * liveRecords + 1000;
+}
+
+function toLine(nodes: readonly Node[]): Buffer {
+  return Buffer.from(`${JSON.stringify(nodes.map(toRow))}\n`);
+}
+
+function toRow(node: Node): unknown[] {
+  const { path, base } = node;
+  if (!base) return [path];
+  const stamp = (side: SideName) => (same(node[side], base) ? trustedStamp(node[side]) : "");
+  return [path, base.kind, base.size, base.mode, base.content ?? "", stamp("host"), stamp("sandbox")];
+}
+
+function restore(node: Node, row: Row, seed: boolean): void {
+  const entry = (stamp: 5 | 6): Entry | undefined =>
+    row.length === 1
+      ? undefined
+      : { kind: row[1], size: row[2], mode: row[3], content: row[4] || undefined, stamp: row[stamp], racy: false };
+  node.base = entry(5);
+  if (seed) [node.host, node.sandbox] = [entry(5), entry(6)];
+  node.markPending();
+}

@@ -1,0 +1,121 @@
+import { createHash } from "node:crypto";
+import { closeSync, constants, fstatSync, lstatSync, openSync, readlinkSync, readSync, type Stats } from "node:fs";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { GuesthouseError, hasCode } from "../../src/environment/errors.ts";
+import { MiB } from "../../src/environment/units.ts";
+import { bareEntry, type Entry } from "../entry.ts";
+
+// Sync works on many small files, where Node's synchronous calls are several times faster than the others.
+
+export const GONE = ["ENOENT", "ENOTDIR", "ELOOP"];
+export const UNREADABLE = ["EACCES", "EPERM", "ENAMETOOLONG"];
+
+const TURN_MS = 10;
+let turnEndsAt = 0;
+
+/** Whether synchronous work has gone on for long enough that the event loop should get a turn. */
+export function turnIsOver(): boolean {
+  return performance.now() > turnEndsAt;
+}
+
+export async function yieldTurn(): Promise<void> {
+  await nextTurn();
+  turnEndsAt = performance.now() + TURN_MS;
+}
+
+/** Joins raw paths into one that `fs` takes, whatever its bytes. */
+export function diskPath(root: string, path: string): string | Buffer {
+  const raw = path === "" ? root : `${root}/${path}`;
+  return /[\x80-\xff]/.test(raw) ? Buffer.from(raw, "latin1") : raw;
+}
+
+/** What lies at a path. A link is not followed. */
+export function look(path: string | Buffer): Entry | undefined {
+  try {
+    const stats = lstatSync(path, { throwIfNoEntry: false });
+    if (!stats) return undefined;
+    if (stats.isSymbolicLink()) return { ...bareEntry("link"), content: readlinkSync(path, "latin1") };
+    if (stats.isDirectory()) return bareEntry("folder", stats.mode & 0o777);
+    return stats.isFile() ? fileEntry(stats) : bareEntry("special");
+  } catch (error) {
+    if (hasCode(error, ...GONE)) return undefined;
+    if (hasCode(error, ...UNREADABLE)) return bareEntry("unreadable");
+    throw error;
+  }
+}
+
+function fileEntry({ ino, size, mode, nlink, mtimeMs, ctimeMs }: Stats): Entry {
+  // Times in whole seconds come from a disk that keeps no finer ones, and FAT keeps only every other second.
+  const tickMs = ctimeMs % 1000 === 0 ? 2100 : 50;
+  const racy = ctimeMs > Date.now() - tickMs;
+  return {
+    kind: "file",
+    size,
+    mode: mode & 0o777,
+    stamp: `${ino}:${size}:${mtimeMs}:${ctimeMs}`,
+    racy,
+    linked: nlink > 1,
+  };
+}
+
+export interface OpenFile {
+  fd: number;
+  stats: Stats;
+}
+
+/** Opens a regular file for reading, if that is what lies there. It never follows a link or waits on a pipe. */
+export function openFile(path: string | Buffer): OpenFile | undefined {
+  let fd: number;
+  try {
+    fd = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  } catch (error) {
+    if (hasCode(error, ...GONE, ...UNREADABLE, "ENXIO")) return undefined;
+    throw error;
+  }
+  const stats = fstatSync(fd);
+  if (stats.isFile()) return { fd, stats };
+  closeSync(fd);
+  return undefined;
+}
+
+/** The bytes that the file held when it was opened, or fewer if it has shrunk since. */
+export function* readChunks({ fd, stats }: OpenFile): Generator<Buffer> {
+  for (let left = stats.size; left > 0; ) {
+    const chunk = Buffer.allocUnsafe(Math.min(left, MiB));
+    const length = readSync(fd, chunk);
+    if (length === 0) return;
+    left -= length;
+    yield chunk.subarray(0, length);
+  }
+}
+
+/** Reads a small file at once, so that its size is that of its bytes. A large one must not shrink meanwhile. */
+export function readContent(file: OpenFile): { size: number; chunks: Iterable<Buffer> } {
+  if (file.stats.size > MiB) return { size: file.stats.size, chunks: readExactly(file) };
+  const chunks = [...readChunks(file)];
+  return { size: chunks.reduce((sum, chunk) => sum + chunk.length, 0), chunks };
+}
+
+function* readExactly(file: OpenFile): Generator<Buffer> {
+  let left = file.stats.size;
+  for (const chunk of readChunks(file)) {
+    left -= chunk.length;
+    yield chunk;
+  }
+  if (left > 0) throw new GuesthouseError("EAGAIN", "A file on the host shrank while it was being sent");
+}
+
+export async function digestFile(path: string | Buffer): Promise<string | undefined> {
+  const file = openFile(path);
+  if (!file) return undefined;
+  try {
+    const hash = createHash("sha256");
+    for (const chunk of readChunks(file)) {
+      hash.update(chunk);
+      if (turnIsOver()) await yieldTurn();
+    }
+    return hash.digest("hex");
+  } finally {
+    closeSync(file.fd);
+  }
+}

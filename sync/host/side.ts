@@ -1,0 +1,96 @@
+import { closeSync, readdirSync, realpathSync, statSync } from "node:fs";
+import { hasCode } from "../../src/environment/errors.ts";
+import { toRaw } from "../../src/environment/shell/state.ts";
+import { bareEntry, isFolder } from "../entry.ts";
+import type { Content, Outcome, Side, Sightings, Step, Wanted } from "../side.ts";
+import { childPath } from "../tree.ts";
+import { applyOnHost } from "./apply.ts";
+import { digestFile, diskPath, GONE, look, openFile, readContent, turnIsOver, UNREADABLE, yieldTurn } from "./disk.ts";
+import type { Watcher } from "./watcher.ts";
+
+export class HostSide implements Side {
+  readonly #named: string;
+  readonly #watcher: Watcher | undefined;
+  /** Raw, and with links resolved: the one path that the user named is the one that is followed. */
+  #root: string;
+  #identity = "";
+
+  constructor(path: string, watcher?: Watcher) {
+    this.#named = path;
+    this.#root = toRaw(path);
+    this.#watcher = watcher;
+  }
+
+  async changes(also: readonly string[]): Promise<Sightings | undefined> {
+    const paths = await this.#watcher?.take();
+    if (!paths || this.#identify() !== this.#identity) return undefined;
+    const seen: Sightings = new Map([...paths, ...also].map((path) => [path, look(diskPath(this.#root, path))]));
+    await this.#watcher?.forget(paths.filter((path) => !isFolder(seen.get(path))));
+    return seen;
+  }
+
+  async list(folders: readonly string[]): Promise<Sightings> {
+    const seen: Sightings = new Map();
+    if (folders[0] === "") {
+      this.#identity = this.#identify();
+      if (this.#identity) this.#root = realpathSync.native(this.#named, "latin1");
+      seen.set("", look(diskPath(this.#root, "")));
+      if (!isFolder(seen.get(""))) {
+        await this.#watcher?.close();
+        return seen;
+      }
+    }
+    await this.#watcher?.watch(this.#root, folders);
+    for (const folder of folders) {
+      for (const name of this.#namesIn(folder, seen)) {
+        const path = childPath(folder, name);
+        seen.set(path, look(diskPath(this.#root, path)));
+        if (turnIsOver()) await yieldTurn();
+      }
+    }
+    return seen;
+  }
+
+  async digest(paths: readonly string[]): Promise<(string | undefined)[]> {
+    const digests = [];
+    for (const path of paths) digests.push(await digestFile(diskPath(this.#root, path)));
+    return digests;
+  }
+
+  async *read(files: readonly Wanted[]): AsyncGenerator<Content> {
+    for (const { index, path } of files) {
+      const file = openFile(diskPath(this.#root, path));
+      if (!file) continue;
+      try {
+        yield { index, mode: file.stats.mode & 0o777, mtime: file.stats.mtime, ...readContent(file) };
+      } finally {
+        closeSync(file.fd);
+      }
+      if (turnIsOver()) await yieldTurn();
+    }
+  }
+
+  apply(steps: readonly Step[], contents: AsyncIterable<Content>): Promise<Outcome[]> {
+    return applyOnHost(this.#root, steps, contents);
+  }
+
+  async close(): Promise<void> {
+    await this.#watcher?.close();
+  }
+
+  /** Tells the folder from another that has taken its place. Empty if there is none. */
+  #identify(): string {
+    const stats = statSync(this.#named, { throwIfNoEntry: false });
+    return stats ? `${stats.dev}:${stats.ino}:${stats.birthtimeMs}` : "";
+  }
+
+  #namesIn(folder: string, seen: Sightings): string[] {
+    try {
+      return readdirSync(diskPath(this.#root, folder), "latin1");
+    } catch (error) {
+      if (hasCode(error, ...UNREADABLE)) seen.set(folder, bareEntry("unreadable"));
+      else if (!hasCode(error, ...GONE)) throw error;
+      return [];
+    }
+  }
+}

@@ -1,0 +1,73 @@
+import type { BaseEnvironment } from "../src/environment/base.ts";
+import { GuesthouseError, hasCode, messageOf } from "../src/environment/errors.ts";
+import type { Ending } from "../src/environment/execute.ts";
+import type { Interceptor } from "../src/environment/interceptor.ts";
+import type { FileSyncManager } from "./manager.ts";
+import { Notices } from "./notices.ts";
+import type { SyncReport } from "./report.ts";
+
+/** Pushes before each call and pulls after it. `onSync` hears of each push or pull that did anything. */
+export function syncInterceptor(
+  env: BaseEnvironment,
+  sync: FileSyncManager,
+  onSync?: (report: SyncReport) => void,
+): Interceptor {
+  const notices = new Notices();
+  let closing = false;
+  let used = false;
+
+  function tell(report: SyncReport): void {
+    const warnings = notices.about(report);
+    for (const warning of warnings) env.warn(warning);
+    if (warnings.length + report.pushed.length + report.pulled.length > 0) onSync?.(report);
+  }
+
+  async function push(signal?: AbortSignal): Promise<void> {
+    tell(await sync.push({ signal }));
+    used = true;
+  }
+
+  async function pullAfter(what: string): Promise<void> {
+    try {
+      if (!closing) tell(await sync.pull());
+    } catch (cause) {
+      const code = hasCode(cause, "limit_exceeded") ? "limit_exceeded" : "sync_failed";
+      throw new GuesthouseError(code, `${what}, but its changes are not on the host. ${messageOf(cause)}`, { cause });
+    }
+  }
+
+  return {
+    async execute(call, next) {
+      const { signal } = call.options;
+      await push(signal).catch((error: unknown) => {
+        // With its signal aborted, the command does not run and gives the usual result of a cancel.
+        if (!signal?.aborted) throw error;
+      });
+      const result = await next(call);
+      if (used) await pullAfter(`The command ran and returned ${result.returncode}`);
+      return result;
+    },
+
+    async spawn(call, next) {
+      await push(call.options.signal);
+      const pull = async (ending: Ending | null) => {
+        if (ending) await pullAfter(`The process ran and returned ${ending.returncode}`);
+      };
+      return next({ ...call, afterExit: [pull, ...call.afterExit] });
+    },
+
+    async files(call, next) {
+      await push();
+      const result = await next(call);
+      if (call.action === "write" || call.action === "remove") await pullAfter(`files.${call.action} took effect`);
+      return result;
+    },
+
+    /** A background job may have written since the last call. */
+    async close() {
+      closing = true;
+      if (!used) return;
+      await sync.pull().then(tell, (error: unknown) => env.warn(`The last pull failed. ${messageOf(error)}`));
+    },
+  };
+}

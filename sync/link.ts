@@ -1,0 +1,75 @@
+import { randomUUID } from "node:crypto";
+import { posix } from "node:path";
+import type { BaseEnvironment } from "../src/environment/base.ts";
+import type { Driver } from "../src/environment/driver.ts";
+import { GuesthouseError } from "../src/environment/errors.ts";
+import type { Session } from "../src/environment/lifecycle.ts";
+import { resolvePath } from "../src/environment/paths.ts";
+import { toRaw } from "../src/environment/shell/state.ts";
+import { keyOf } from "./lock.ts";
+import type { Mapping } from "./mapping.ts";
+import { ResidentSide } from "./sandbox/resident.ts";
+import type { SandboxSide } from "./sandbox/side.ts";
+import { STAGING_PREFIX } from "./side.ts";
+
+/** A mapping whose host path is absolute and whose remote path is given. */
+export type PlacedMapping = Mapping & { remote: string };
+
+export function absoluteIn({ driver }: Session, path: string): string {
+  return posix.resolve(resolvePath(path, driver.target));
+}
+
+/** A mapping's way to the sandbox, through whichever driver is the current one. */
+export class Link {
+  /** The signal of the sync that is under way. */
+  signal: AbortSignal | undefined;
+  readonly #env: BaseEnvironment;
+  readonly #mapping: PlacedMapping;
+  readonly #watch: boolean;
+  readonly #id = randomUUID();
+  #current: { driver: Driver; side: SandboxSide } | undefined;
+
+  constructor(env: BaseEnvironment, mapping: PlacedMapping, watch: boolean) {
+    this.#env = env;
+    this.#mapping = mapping;
+    this.#watch = watch;
+  }
+
+  /** Names the pair of folders for later processes, or is undefined if the sandbox's one ends with this process. */
+  lastingKey(session: Session): string | undefined {
+    const { sandbox } = session;
+    const { options, backend } = this.#env;
+    const remote = absoluteIn(session, this.#mapping.remote);
+    const disposable = sandbox.disposableFolders?.some((folder) =>
+      `${remote}/`.startsWith(`${absoluteIn(session, folder)}/`),
+    );
+    const lasts = !disposable && (sandbox.lasting || options.persistent || !backend.isolates);
+    return lasts ? keyOf(backend.name, sandbox.id, remote, this.#mapping.host) : undefined;
+  }
+
+  /** `key` is the lock under which the side will write, if there is one. */
+  async side(session: Session, key: string | undefined): Promise<SandboxSide> {
+    const { driver } = session;
+    if (this.#current?.driver === driver) return this.#current.side;
+    const settings = {
+      session,
+      root: toRaw(absoluteIn(session, this.#mapping.remote)),
+      limits: this.#mapping.limits,
+      stage: `${STAGING_PREFIX}${(key ?? this.#id).slice(0, 8)}-`,
+      watch: this.#watch,
+      // A backend that uses the host's folders in place is on this machine, where compressing only costs time.
+      compress: this.#env.workFolder !== null,
+      signal: () => this.signal,
+    };
+    if (driver.kind !== "resident") throw new GuesthouseError("unsupported", "Sync needs the resident driver.");
+    const side = new ResidentSide(settings, await driver.resident());
+    this.#current = { driver, side };
+    return side;
+  }
+
+  async close(): Promise<void> {
+    const side = this.#current?.side;
+    this.#current = undefined;
+    await side?.close();
+  }
+}

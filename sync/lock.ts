@@ -1,0 +1,42 @@
+import { createHash } from "node:crypto";
+import { mkdirSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { GuesthouseError, hasCode, messageOf } from "../src/environment/errors.ts";
+import { stateFolder } from "../src/environment/user-folders.ts";
+
+/** How long the lock of a process that was killed stays in force. */
+const STALE_MS = 10_000;
+
+/** A short name, safe in a path, for these parts. */
+export function keyOf(...parts: string[]): string {
+  return createHash("sha256").update(JSON.stringify(parts)).digest("hex").slice(0, 32);
+}
+
+/** Waits until no other process holds `key`, for as long as that one is alive. */
+export async function lock(key: string, signal?: AbortSignal): Promise<AsyncDisposable> {
+  // The library hooks the process's signals as it loads, so it is loaded only by those who need it.
+  const { default: lockfile } = await import("proper-lockfile");
+  let lost: Error | undefined;
+  const options = { realpath: false, stale: STALE_MS, onCompromised: (error: Error) => (lost = error) };
+  for (;;) {
+    try {
+      mkdirSync(stateFolder("sync"), { recursive: true, mode: 0o700 });
+      const release = await lockfile.lock(stateFolder("sync", key), options);
+      return { [Symbol.asyncDispose]: () => (lost ? Promise.reject(lostLock(lost)) : release()) };
+    } catch (error) {
+      if (!hasCode(error, "ELOCKED")) throw unusableFolder(error);
+    }
+    if (signal?.aborted) throw new GuesthouseError("cancelled", "The sync was cancelled.", { cause: signal.reason });
+    await sleep(5 + Math.random() * 20);
+  }
+}
+
+function lostLock(cause: Error): GuesthouseError {
+  const message = "This process was paused for so long that another took over the sync. Try again.";
+  return new GuesthouseError("sync_failed", message, { cause, retryable: true });
+}
+
+function unusableFolder(cause: unknown): GuesthouseError {
+  const message = `Sync cannot keep its state (${messageOf(cause)}). Set XDG_STATE_HOME to a folder that it can write.`;
+  return new GuesthouseError("sync_failed", message, { cause });
+}

@@ -1,0 +1,66 @@
+import { dirname } from "node:path";
+import type { BaseEnvironment, StartOptions } from "../src/environment/base.ts";
+import { validate } from "../src/environment/validate.ts";
+import { SyncedFolder } from "./folder.ts";
+import { type MappingInput, mappingsSchema } from "./mapping.ts";
+import { checkHostPaths, isFolderMapping, type Place, placeMappings, reservationsFor } from "./places.ts";
+import { mergeReports, type SyncReport } from "./report.ts";
+import type { PullOptions, SyncOptions } from "./round.ts";
+
+/** Keeps host folders and their copies in a sandbox in step. It moves files only when it is asked to. */
+export class FileSyncManager {
+  readonly #places: readonly Place[];
+  readonly #folders: readonly SyncedFolder[];
+
+  constructor(env: BaseEnvironment, mappings: readonly MappingInput[]) {
+    this.#places = placeMappings(validate(mappingsSchema, mappings, "sync mappings"), env.workFolder);
+    this.#folders = this.#places.flatMap((place) => {
+      const { inPlace, ...mapping } = place;
+      return inPlace ? [] : [new SyncedFolder(env, mapping, { reservations: reservationsFor(place, this.#places) })];
+    });
+    env.intercept({ close: () => this.close() });
+  }
+
+  /** Where each mapping lies on both sides. */
+  get mappings(): Pick<Place, "host" | "remote" | "mode" | "inPlace">[] {
+    return this.#places.map(({ host, remote, mode, inPlace }) => ({ host, remote, mode, inPlace }));
+  }
+
+  /** Sends the host's changes. Where both sides changed a file, it first saves the sandbox's version on the host. */
+  push(options?: SyncOptions): Promise<SyncReport> {
+    return this.#each((folder) => folder.push(options));
+  }
+
+  /** Brings the sandbox's changes. */
+  pull(options?: PullOptions): Promise<SyncReport> {
+    return this.#each((folder) => folder.pull(options));
+  }
+
+  /** What a push and a pull would move. It changes no file. */
+  status(options?: SyncOptions): Promise<SyncReport> {
+    return this.#each((folder) => folder.status(options));
+  }
+
+  /** What the environment must know before it starts. It throws if a host path is missing. */
+  startOptions(): StartOptions {
+    checkHostPaths(this.#places);
+    const first = this.#places.find(({ optional }) => !optional);
+    const shared = this.#places.filter(({ inPlace }) => inPlace);
+    return {
+      defaultCwd: first && (isFolderMapping(first.host) ? first.remote : dirname(first.remote)),
+      inPlaceFolders: shared.map(({ host, mode }) => ({ path: host, writable: mode !== "push" })),
+    };
+  }
+
+  /** Lets go of its watches. The environment's `cleanup()` does this too. */
+  async close(): Promise<void> {
+    for (const folder of this.#folders) await folder.close();
+  }
+
+  /** One mapping's failure does not stop the others, and is thrown once they have ended. */
+  async #each(sync: (folder: SyncedFolder) => Promise<SyncReport>): Promise<SyncReport> {
+    const syncs = this.#folders.map(sync);
+    await Promise.allSettled(syncs);
+    return mergeReports(await Promise.all(syncs));
+  }
+}

@@ -1,0 +1,114 @@
+import { basename } from "node:path";
+import { fromRaw } from "../src/environment/shell/state.ts";
+import { type Entry, type Hidden, isSynced } from "./entry.ts";
+import { fold } from "./filter/filter.ts";
+import type { SideName } from "./side.ts";
+import type { Node } from "./tree.ts";
+
+export type SkipReason = Exclude<Hidden, "ignored"> | "protected" | "collision";
+
+export interface Located {
+  /** The mapping's path on the host. */
+  mapping: string;
+  /** Relative to the mapping. Where a single file is mapped, its name. */
+  path: string;
+}
+
+export interface Change extends Located {
+  action: "added" | "modified" | "deleted";
+  type: "file" | "folder" | "link";
+  size: number;
+  /** The SHA-256 of a file that was moved, in hex. */
+  digest: string | null;
+}
+
+export interface Conflict extends Located {
+  /** Where the sandbox's version was saved on the host, in the same form as `path`. Null until it has been. */
+  savedAs: string | null;
+}
+
+export interface Skipped extends Located {
+  reason: SkipReason;
+}
+
+/** What moved, or for `status()` what would. */
+export interface SyncReport {
+  pushed: Change[];
+  pulled: Change[];
+  conflicts: Conflict[];
+  /** All that is left out for now, other than by an ignore file or `exclude`. */
+  skipped: Skipped[];
+  /** New names that a disk which ignores case cannot tell from another in their folder. */
+  collisions: Located[];
+  /** The mappings whose copy was found lost or wiped. Nothing was deleted on the host, and a push restores the copy. */
+  emptied: string[];
+  /** The size of the files in `pushed` and `pulled`. */
+  bytes: number;
+}
+
+export function emptyReport(): SyncReport {
+  return { pushed: [], pulled: [], conflicts: [], skipped: [], collisions: [], emptied: [], bytes: 0 };
+}
+
+export function mergeReports(reports: readonly SyncReport[]): SyncReport {
+  return {
+    pushed: reports.flatMap((report) => report.pushed),
+    pulled: reports.flatMap((report) => report.pulled),
+    conflicts: reports.flatMap((report) => report.conflicts),
+    skipped: reports.flatMap((report) => report.skipped),
+    collisions: reports.flatMap((report) => report.collisions),
+    emptied: reports.flatMap((report) => report.emptied),
+    bytes: reports.reduce((sum, report) => sum + report.bytes, 0),
+  };
+}
+
+/** Writes one mapping's report. */
+export class Reporter {
+  readonly report = emptyReport();
+  readonly #mapping: string;
+
+  constructor(mapping: string) {
+    this.#mapping = mapping;
+  }
+
+  change(toward: SideName, path: string, before: Entry | undefined, after: Entry | undefined): void {
+    const entry = after ?? before;
+    if (!isSynced(entry) || (path === "" && entry.kind === "folder")) return;
+    const file = after?.kind === "file" ? after : undefined;
+    const action = after ? (before ? "modified" : "added") : "deleted";
+    const change = { action, type: entry.kind, size: file?.size ?? 0, digest: file?.content ?? null } as const;
+    this.report[toward === "host" ? "pulled" : "pushed"].push({ ...this.locate(path), ...change });
+    this.report.bytes += change.size;
+  }
+
+  conflict(path: string, savedAs?: string): void {
+    this.report.conflicts.push({ ...this.locate(path), savedAs: savedAs ? this.locate(savedAs).path : null });
+  }
+
+  locate(raw: string): Located {
+    return { mapping: this.#mapping, path: raw === "" ? basename(this.#mapping) : fromRaw(raw).replace(/^\.\.\//, "") };
+  }
+
+  /** All the changes in one `.git` folder make one line. */
+  describeSkipped(skipped: ReadonlyMap<Node, SkipReason>): Skipped[] {
+    const lines = new Map<Node, SkipReason>();
+    for (let [node, reason] of skipped) {
+      if (!node.host && !node.sandbox) continue;
+      while (reason === "protected" && node.parent?.protected) node = node.parent;
+      lines.set(node, reason);
+    }
+    return [...lines].map(([node, reason]) => ({ ...this.locate(node.path), reason }));
+  }
+}
+
+/** Those of the nodes about to be added to a side whose name differs from a sibling's only in case or normal form. */
+export function findCollisions(moving: ReadonlySet<Node>, toward: SideName): Set<Node> {
+  const added = [...moving].filter((node) => !node[toward]);
+  const stays = (node: Node) => (moving.has(node) ? node.host && node.sandbox : node[toward]);
+  const taken = new Set<string>();
+  for (const parent of new Set(added.map((node) => node.parent))) {
+    for (const sibling of parent?.children ?? []) if (stays(sibling)) taken.add(fold(sibling.path));
+  }
+  const isTaken = (path: string) => taken.size === taken.add(path).size;
+  return new Set(added.filter((node) => isTaken(fold(node.path))));
+}

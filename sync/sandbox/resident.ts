@@ -1,0 +1,162 @@
+import { randomUUID } from "node:crypto";
+import { z } from "zod";
+import type { CallOptions } from "../../src/environment/resident/call.ts";
+import type { Connection } from "../../src/environment/resident/connection.ts";
+import { decodeMessage, MAX_FRAME_BYTES, protocolError } from "../../src/environment/resident/frames.ts";
+import { validate } from "../../src/environment/validate.ts";
+import type { Entry } from "../entry.ts";
+import { tooManyEntries } from "../scan.ts";
+import { type Content, type Outcome, type Sightings, type Step, WATCHABLE_FILE_SYSTEMS, type Wanted } from "../side.ts";
+import { type Bytes, compress, packArchive, streamOf, unpackArchive } from "./archive.ts";
+import { BULK_BYTES, deliver, Parcel } from "./parcel.ts";
+import { addSighting, isSingle, maxArchiveBytes, type SandboxSettings, type SandboxSide } from "./side.ts";
+
+const kindSchema = z.enum(["file", "folder", "link", "special", "unreadable"]);
+const textSchema = z.string().max(4096);
+/** The rows of python/sync/disk.py. */
+const rowsSchema = z.array(
+  z.union([
+    z.tuple([z.string(), kindSchema, z.int().min(0), z.int().min(0).max(0o777), textSchema, z.boolean(), z.boolean()]),
+    z.tuple([z.string()]),
+  ]),
+);
+const digestsSchema = z.array(z.hash("sha256").nullable());
+const outcomesSchema = z.array(z.tuple([textSchema, z.boolean()]).nullable());
+const lastBatchSchema = z.array(z.unknown()).nullable();
+
+/** The sandbox's side, through the code in python/sync. */
+export class ResidentSide implements SandboxSide {
+  readonly #settings: SandboxSettings;
+  readonly #connection: Connection;
+  readonly #id = randomUUID();
+  #watching = false;
+  #swept = false;
+
+  constructor(settings: SandboxSettings, connection: Connection) {
+    this.#settings = settings;
+    this.#connection = connection;
+  }
+
+  async changes(also: readonly string[]): Promise<Sightings | undefined> {
+    const rows = this.#watching ? await this.#ask("scan:changes", { also }, rowsSchema) : null;
+    this.#watching &&= rows !== null;
+    return rows ? this.#toSightings(rows) : undefined;
+  }
+
+  async list(folders: readonly string[]): Promise<Sightings> {
+    const fileSystems = this.#settings.watch ? WATCHABLE_FILE_SYSTEMS : [];
+    const seen = this.#toSightings((await this.#ask("scan:list_folders", { folders, fileSystems }, rowsSchema)) ?? []);
+    if (folders[0] === "") this.#watching = this.#settings.watch && seen.get("")?.kind === "folder";
+    return seen;
+  }
+
+  async digest(paths: readonly string[]): Promise<(string | undefined)[]> {
+    const digests = await this.#ask("scan:digest", { paths }, digestsSchema);
+    return paths.map((_, index) => digests?.[index] ?? undefined);
+  }
+
+  async *read(files: readonly Wanted[]): AsyncGenerator<Content> {
+    const awaited = new Set(files.map(({ index }) => String(index)));
+    const maxBytes = maxArchiveBytes(files.length, this.#settings.limits);
+    for await (const { header, chunks } of unpackArchive(this.#fetch(files), this.#settings.compress, maxBytes)) {
+      if (header.type !== "file" || !awaited.delete(header.name)) throw protocolError("a file that was not asked for");
+      yield { index: Number(header.name), size: header.size, mode: header.mode, mtime: header.mtime, chunks };
+    }
+  }
+
+  async apply(steps: readonly Step[], contents: AsyncIterable<Content>): Promise<Outcome[]> {
+    let taken: (readonly [number, Step])[] = [];
+    const archive = packArchive(contents, (packed) => {
+      taken = [...steps.entries()].filter(([index, { put }]) => put?.kind !== "file" || packed.has(index));
+      return Buffer.from(JSON.stringify(taken.map(([index, step]) => [index, ...encodeStep(step)])));
+    });
+    const { session, stage, compress: compressed } = this.#settings;
+    const params = { stage, sweep: !this.#swept, single: isSingle(steps), compress: compressed };
+    const replies = await deliver(session, compressed ? compress(archive) : archive, ({ input, parcel }) =>
+      this.#ask("receive:receive", { ...params, parcel }, outcomesSchema, { input }),
+    );
+    this.#swept = true;
+    const outcomes = new Map(taken.map(([index], at) => [index, toOutcome(replies?.[at])]));
+    return steps.map((_, index) => outcomes.get(index) ?? null);
+  }
+
+  async copy(entries: readonly { path: string; put: Entry }[], to: string): Promise<Outcome[]> {
+    const params = { to, entries: entries.map(({ path, put }) => [path, ...encodePut(put)]) };
+    const replies = await this.#ask("fork:copy", params, outcomesSchema);
+    return entries.map((_, index) => toOutcome(replies?.[index]));
+  }
+
+  async close(): Promise<void> {
+    if (this.#settings.watch && !this.#connection.closed)
+      await this.#ask("scan:close", {}, rowsSchema, { signal: undefined });
+  }
+
+  async *#fetch(files: readonly Wanted[]): Bytes {
+    const { session, compress } = this.#settings;
+    const params = { files: files.map(({ index, path }) => [index, path]), compress };
+    const { bulk } = session.sandbox;
+    if (bulk && files.reduce((sum, { size }) => sum + size, 0) > 4 * BULK_BYTES) {
+      await using parcel = new Parcel(session);
+      await this.#ask("send:send", { ...params, parcel: parcel.path }, rowsSchema);
+      yield* await bulk.download(parcel.path);
+    } else {
+      yield* streamOf((onData, signal) => this.#ask("send:send", params, rowsSchema, { onData, signal }));
+    }
+  }
+
+  /** Calls an operation whose reply is a list: lines of JSON, and then the last items in its result. */
+  async #ask<Item>(operation: string, params: object, schema: z.ZodType<Item[]>, options: CallOptions = {}) {
+    const { root, limits, signal } = this.#settings;
+    const items: Item[] = [];
+    const add = (batch: unknown) => {
+      for (const item of validate(schema, batch, "reply from the sandbox", "protocol_error")) items.push(item);
+      if (items.length > 2 * limits.entries) throw tooManyEntries(limits.entries, "sandbox");
+    };
+    let partial: Buffer = Buffer.alloc(0);
+    const onData = (chunk: Buffer) => {
+      partial = Buffer.concat([partial, chunk]);
+      while (partial.includes("\n")) {
+        const { value, body } = decodeMessage(partial);
+        add(value);
+        partial = body;
+      }
+      if (partial.length > MAX_FRAME_BYTES) throw protocolError("a line with no end");
+    };
+    const call = this.#connection.open(
+      `sync.${operation}`,
+      { id: this.#id, root, ...params },
+      { onData, signal: signal(), ...options },
+    );
+    const { value } = await call.result(lastBatchSchema);
+    if (value === null) return null;
+    add(value);
+    return items;
+  }
+
+  #toSightings(rows: z.output<typeof rowsSchema>): Sightings {
+    const seen: Sightings = new Map();
+    for (const row of rows) addSighting(seen, row[0], toEntry(row), this.#settings.limits);
+    return seen;
+  }
+}
+
+function toEntry(row: z.output<typeof rowsSchema>[number]): Entry | undefined {
+  if (row.length === 1) return undefined;
+  const [, kind, size, mode, text, racy, linked] = row;
+  return kind === "link"
+    ? { kind, size, mode, content: text, stamp: "", racy }
+    : { kind, size, mode, stamp: text, racy, linked };
+}
+
+function toOutcome(reply: [string, boolean] | null | undefined): Outcome {
+  return reply ? { stamp: reply[0], racy: reply[1] } : null;
+}
+
+function encodeStep({ path, expect, put }: Step): unknown[] {
+  const content = expect?.kind === "link" || expect?.racy ? expect.content : undefined;
+  return [path, expect ? [expect.kind, expect.stamp, content ?? ""] : null, put ? encodePut(put) : null];
+}
+
+function encodePut({ kind, mode, content }: Entry): unknown[] {
+  return [kind, mode, kind === "link" ? content : ""];
+}

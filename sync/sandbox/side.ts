@@ -1,0 +1,46 @@
+import type { Session } from "../../src/environment/lifecycle.ts";
+import { protocolError } from "../../src/environment/resident/frames.ts";
+import { KiB } from "../../src/environment/units.ts";
+import type { Entry } from "../entry.ts";
+import type { Limits } from "../mapping.ts";
+import { tooManyEntries } from "../scan.ts";
+import type { Outcome, Side, Sightings, Step } from "../side.ts";
+
+export interface SandboxSide extends Side {
+  /** Copies these paths, parents first, to another root that does not exist yet. */
+  copy(entries: readonly { path: string; put: Entry }[], to: string): Promise<Outcome[]>;
+}
+
+export interface SandboxSettings {
+  session: Session;
+  /** Raw and absolute. */
+  root: string;
+  limits: Limits;
+  /** Starts the name of its staging folders. Any that it finds with such a name were left by a sync that died. */
+  stage: string;
+  watch: boolean;
+  compress: boolean;
+  /** The signal of the sync that is under way. */
+  signal(): AbortSignal | undefined;
+}
+
+const MAX_PATH_BYTES = 8 * KiB;
+const BAD_PATH = /\0|[\u0100-\uffff]|(^|\/)\.{0,2}(\/|$)/;
+
+/** Adds what the sandbox says that it holds. This is the one door through which its names reach the host. */
+export function addSighting(seen: Sightings, path: string, entry: Entry | undefined, { entries }: Limits): void {
+  if (path !== "" && (path.length > MAX_PATH_BYTES || BAD_PATH.test(path))) {
+    throw protocolError(`the path ${JSON.stringify(path.slice(0, 200))}, which is not inside the synced folder`);
+  }
+  if (seen.set(path, entry).size > entries) throw tooManyEntries(entries, "sandbox");
+}
+
+/** The most that an honest archive of so many files can hold, with their headers, long names and padding. */
+export function maxArchiveBytes(files: number, { bytes }: Limits): number {
+  return bytes + (files + 1) * 2 * MAX_PATH_BYTES;
+}
+
+/** Whether the mapping is a single file, so that it must be staged beside the root and not in it. */
+export function isSingle([first]: readonly Step[]): boolean {
+  return first?.path === "" && first.put?.kind !== "folder";
+}

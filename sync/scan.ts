@@ -1,0 +1,129 @@
+import { GuesthouseError } from "../src/environment/errors.ts";
+import { bareEntry, type Entry, isFolder, trustedStamp } from "./entry.ts";
+import type { Filter } from "./filter/filter.ts";
+import type { Side, SideName, Sightings } from "./side.ts";
+import { type Node, splitPath } from "./tree.ts";
+
+export function tooManyEntries(limit: number, side: SideName): GuesthouseError {
+  return new GuesthouseError(
+    "limit_exceeded",
+    `A synced folder holds more than ${limit} entries on the ${side}'s side. Exclude some, or raise limits.entries.`,
+  );
+}
+
+/** Keeps one side's view of the tree up to date. The host leads the walk, so that an ignored folder is never entered. */
+export class Scanner {
+  readonly #root: Node;
+  readonly #name: SideName;
+  readonly #filter: Filter;
+  readonly #limit: number;
+  readonly #linked = new Set<Node>();
+  #count = 0;
+
+  constructor(root: Node, name: SideName, filter: Filter, limit: number) {
+    this.#root = root;
+    this.#name = name;
+    this.#filter = filter;
+    this.#limit = limit;
+  }
+
+  /** The files that can change with no event, and so are looked at every time. Git never changes its objects. */
+  get unwatchable(): string[] {
+    return [...this.#linked].map(({ path }) => path);
+  }
+
+  /** Takes in what `side.changes()` gave. Where that is nothing, it scans everything. */
+  async update(side: Side, changes: Sightings | undefined): Promise<void> {
+    const linked = this.#linked.size;
+    let folders = changes ? this.#absorbChanges(changes) : [];
+    // Only a scan finds the other name of a new hard link.
+    if (!changes || this.#linked.size > linked) {
+      folders = this.#knownFolders(this.#root);
+      this.#count = this.#root.collect((node) => node[this.#name]).length;
+    }
+    while (folders.length > 0) {
+      folders = this.#absorbListing(folders, await side.list(folders.map(({ path }) => path)));
+    }
+  }
+
+  /** Records what the side now holds at a node. */
+  set(node: Node, entry: Entry | undefined): void {
+    const before = node[this.#name];
+    if (!before && !entry) return;
+    if (isFolder(before) && !isFolder(entry)) for (const child of node.children) this.set(child, undefined);
+    this.#count += Number(Boolean(entry)) - Number(Boolean(before));
+    node[this.#name] = entry;
+    if (!entry?.linked) this.#linked.delete(node);
+    node.markPending();
+  }
+
+  #knownFolders(top: Node): Node[] {
+    return top.collect((node) => node === top || isFolder(node[this.#name]));
+  }
+
+  /** Returns the folders to list. One that changed may be another folder by now, so all beneath it is listed again. */
+  #absorbChanges(changes: Sightings): Node[] {
+    const folders = new Set<Node>();
+    for (const path of [...changes.keys()].sort()) {
+      const [folder, name] = splitPath(path);
+      const parent = this.#root.find(folder);
+      if (path === "" || !parent || !isFolder(parent[this.#name]) || folders.has(parent)) continue;
+      const node = parent.child(name);
+      this.#observe(node, changes.get(path));
+      if (isFolder(node[this.#name])) for (const known of this.#knownFolders(node)) folders.add(known);
+      else if (!node[this.#name]) node.markPending(); // so that it is dropped, if it came and went unseen
+    }
+    return [...folders];
+  }
+
+  /** Returns the folders that it found and that were not listed. */
+  #absorbListing(folders: readonly Node[], seen: Sightings): Node[] {
+    const listed = new Set(folders);
+    const contents = groupByFolder(seen);
+    const found: Node[] = [];
+    for (const folder of folders) {
+      const itself = seen.get(folder.path);
+      if (!folder.parent || (itself?.kind === "unreadable" && isFolder(folder[this.#name])))
+        this.#observe(folder, itself);
+      if (!isFolder(folder[this.#name])) continue;
+      for (const child of folder.children) if (!seen.has(child.path)) this.set(child, undefined);
+      for (const [name, entry] of contents.get(folder.path) ?? []) {
+        const child = folder.child(name);
+        this.#observe(child, entry);
+        if (isFolder(child[this.#name]) && !listed.has(child)) found.push(child);
+      }
+    }
+    return found;
+  }
+
+  #observe(node: Node, seen: Entry | undefined): void {
+    const before = node[this.#name];
+    const wasPassage = node.passage;
+    // What cannot be read may be a folder, and needs no report if it is ignored as one.
+    const reason = seen && this.#filter.judge(node, seen.kind === "folder" || seen.kind === "unreadable");
+    const entry = reason ? bareEntry(reason) : seen;
+    if (entry?.linked && !node.path.includes(".git/objects/")) this.#linked.add(node);
+    if (before && entry && isUnchanged(before, entry) && node.passage === wasPassage) return;
+    const secret = this.#name === "host" && entry?.kind === "file" && this.#filter.holdsSecret(node, entry.size);
+    this.set(node, secret ? bareEntry("secret") : entry);
+    if (this.#count > this.#limit) throw tooManyEntries(this.#limit, this.#name);
+  }
+}
+
+function isUnchanged(before: Entry, now: Entry): boolean {
+  if (before.kind !== now.kind) return false;
+  if (now.kind === "file") return now.stamp !== "" && trustedStamp(before) === now.stamp;
+  return before.content === now.content;
+}
+
+function groupByFolder(seen: Sightings): Map<string, [string, Entry | undefined][]> {
+  const contents = new Map<string, [string, Entry | undefined][]>();
+  for (const [path, entry] of seen) {
+    if (path === "") continue;
+    const [folder, name] = splitPath(path);
+    const siblings = contents.get(folder) ?? [];
+    siblings.push([name, entry]);
+    contents.set(folder, siblings);
+  }
+  return contents;
+}

@@ -1,0 +1,126 @@
+import { createHash } from "node:crypto";
+import type { Progress } from "../src/environment/backend.ts";
+import { GuesthouseError } from "../src/environment/errors.ts";
+import { fromRaw } from "../src/environment/shell/state.ts";
+import { formatSize } from "../src/environment/units.ts";
+import type { Entry } from "./entry.ts";
+import type { Content, Side, Step, Wanted } from "./side.ts";
+
+const PROGRESS_EVERY_MS = 100;
+
+/** A step, and where its source lies on the other side. */
+export interface Move extends Step {
+  from: string;
+}
+
+export interface TransferOptions {
+  label: string;
+  maxBytes: number;
+  /** Fail, with nothing applied, unless every file arrives and has the digest that its move gives. */
+  verify: boolean;
+  signal: AbortSignal | undefined;
+  onProgress(progress: Progress): void;
+}
+
+/** `entry` is what the destination now holds. A move is `unread` if the source could not give its file. */
+export type Result = { status: "done"; entry: Entry | undefined } | { status: "refused" | "unread" };
+
+/** Takes the moves as one stream. It hashes each file on its way, so a result describes the bytes that really went. */
+export async function transfer(
+  from: Side,
+  to: Side,
+  moves: readonly Move[],
+  options: TransferOptions,
+): Promise<Result[]> {
+  const stream = new Stream(moves, options);
+  const outcomes = await to.apply(moves, stream.contents(from));
+  return moves.map(({ put }, index) => {
+    const outcome = outcomes[index];
+    const sent = stream.sent.get(index);
+    if (put?.kind === "file" && !sent) return { status: "unread" };
+    return outcome ? { status: "done", entry: put && { ...put, ...sent, ...outcome } } : { status: "refused" };
+  });
+}
+
+class Stream {
+  readonly sent = new Map<number, { size: number; content: string }>();
+  readonly #moves: readonly Move[];
+  readonly #options: TransferOptions;
+  readonly #wanted: Wanted[];
+  readonly #total: number;
+  #done = 0;
+  #reportedAt = performance.now();
+  #hasReported = false;
+
+  constructor(moves: readonly Move[], options: TransferOptions) {
+    this.#moves = moves;
+    this.#options = options;
+    this.#wanted = moves.flatMap(({ from, put }, index) =>
+      put?.kind === "file" ? [{ index, path: from, size: put.size }] : [],
+    );
+    this.#total = this.#wanted.reduce((sum, { size }) => sum + size, 0);
+    this.#checkSize(this.#total);
+  }
+
+  async *contents(source: Side): AsyncGenerator<Content> {
+    this.#checkSignal();
+    if (this.#wanted.length === 0) return;
+    for await (const content of source.read(this.#wanted)) {
+      this.#checkSize(this.#done + content.size);
+      yield { ...content, chunks: this.#hash(content) };
+    }
+    if (this.#options.verify) this.#verify();
+    if (this.#hasReported)
+      this.#options.onProgress({ message: this.#options.label, done: this.#done, total: this.#done });
+  }
+
+  async *#hash({ index, size, chunks }: Content): AsyncGenerator<Buffer> {
+    const hash = createHash("sha256");
+    this.#checkSignal();
+    for await (const chunk of chunks) {
+      hash.update(chunk);
+      this.#advance(chunk.length);
+      yield chunk;
+    }
+    this.sent.set(index, { size, content: hash.digest("hex") });
+  }
+
+  #advance(bytes: number): void {
+    this.#checkSignal();
+    this.#done += bytes;
+    if (performance.now() - this.#reportedAt < PROGRESS_EVERY_MS) return;
+    this.#reportedAt = performance.now();
+    this.#hasReported = true;
+    this.#options.onProgress({
+      message: this.#options.label,
+      done: this.#done,
+      total: Math.max(this.#total, this.#done),
+    });
+  }
+
+  #verify(): void {
+    const changed = this.#wanted.find(({ index }) => {
+      const digest = this.sent.get(index)?.content;
+      return digest === undefined || digest !== this.#moves[index]?.put?.content;
+    });
+    if (!changed) return;
+    throw new GuesthouseError(
+      "sync_failed",
+      `${JSON.stringify(fromRaw(changed.path))} could not be read as it was when it was reviewed, so nothing was applied.`,
+    );
+  }
+
+  #checkSignal(): void {
+    const { signal } = this.#options;
+    if (signal?.aborted) throw new GuesthouseError("cancelled", "The sync was cancelled.", { cause: signal.reason });
+  }
+
+  #checkSize(bytes: number): void {
+    if (bytes <= this.#options.maxBytes) return;
+    throw new GuesthouseError(
+      "limit_exceeded",
+      `A pull would bring more than ${formatSize(this.#options.maxBytes)} to the host, so nothing was changed. ` +
+        "Remove or exclude the large files, or raise limits.bytes.",
+    );
+  }
+}

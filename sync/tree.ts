@@ -1,0 +1,98 @@
+import type { Entry } from "./entry.ts";
+
+export function childPath(folder: string, name: string): string {
+  return folder === "" ? name : `${folder}/${name}`;
+}
+
+export function splitPath(path: string): [folder: string, name: string] {
+  const slash = path.lastIndexOf("/");
+  return [path.slice(0, Math.max(slash, 0)), path.slice(slash + 1)];
+}
+
+/** One path of a mapping, seen three ways. */
+export class Node {
+  readonly parent: Node | undefined;
+  readonly name: string;
+  readonly path: string;
+  readonly depth: number;
+  host: Entry | undefined;
+  sandbox: Entry | undefined;
+  /** What both sides held when they last agreed. */
+  base: Entry | undefined;
+  /** Whether the sandbox may not change it on the host. */
+  protected = false;
+  /** Whether it is an ignored folder that is entered only because something in it is included. */
+  passage = false;
+  #children: Map<string, Node> | undefined;
+  #pending: Set<Node> | undefined;
+
+  constructor(parent?: Node, name = "") {
+    this.parent = parent;
+    this.name = name;
+    this.path = childPath(parent?.path ?? "", name);
+    this.depth = parent ? parent.depth + 1 : 0;
+  }
+
+  get children(): Iterable<Node> {
+    return this.#children?.values() ?? [];
+  }
+
+  /** The children at or beneath which the three views may differ. A sync looks at nothing else. */
+  get pending(): Iterable<Node> {
+    return this.#pending ?? [];
+  }
+
+  get hasChildren(): boolean {
+    return Boolean(this.#children?.size);
+  }
+
+  get hasPending(): boolean {
+    return Boolean(this.#pending?.size);
+  }
+
+  child(name: string): Node {
+    this.#children ??= new Map();
+    const child = this.#children.get(name) ?? new Node(this, name);
+    this.#children.set(name, child);
+    return child;
+  }
+
+  find(path: string): Node | undefined {
+    let node: Node | undefined = this;
+    for (const name of path === "" ? [] : path.split("/")) node = node ? node.#children?.get(name) : undefined;
+    return node;
+  }
+
+  reach(path: string): Node {
+    return path === "" ? this : path.split("/").reduce<Node>((node, name) => node.child(name), this);
+  }
+
+  markPending(): void {
+    for (let node: Node = this; node.parent; node = node.parent) {
+      node.parent.#pending ??= new Set();
+      node.parent.#pending.add(node);
+    }
+  }
+
+  /** Takes it off its parent's list of pending children, and out of the tree if nothing is left of it. */
+  settle(): void {
+    if (!this.parent) return;
+    this.parent.#pending?.delete(this);
+    if (!this.host && !this.sandbox && !this.base && !this.hasChildren) this.parent.#children?.delete(this.name);
+  }
+
+  /** Itself and all beneath it, parents first. Only the nodes that pass `test` are listed and entered. */
+  collect(test: (node: Node) => unknown = () => true, found: Node[] = []): Node[] {
+    if (!test(this)) return found;
+    found.push(this);
+    for (const child of this.children) child.collect(test, found);
+    return found;
+  }
+
+  /** Itself and the pending nodes beneath it, parents first. */
+  collectPending(found: Node[] = []): Node[] {
+    found.push(this);
+    for (const child of this.pending) child.collectPending(found);
+    return found;
+  }
+}
