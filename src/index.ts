@@ -5,9 +5,12 @@ export { LocalEnvironment, type LocalOptions } from "../backends/local.ts";
 export { type BackendOptions, type EnvironmentClass, registerBackend } from "../backends/registry.ts";
 export { SingularityEnvironment, type SingularityOptions } from "../backends/singularity/index.ts";
 export { SshEnvironment, type SshOptions } from "../backends/ssh/index.ts";
+export { FileSyncManager } from "../sync/manager.ts";
+export type { MappingInput as SyncMapping } from "../sync/mapping.ts";
+export type { Change as SyncChange, Conflict, Skipped, SyncReport } from "../sync/report.ts";
 export { type Config, type LoadConfigOptions, loadConfig } from "./config/load.ts";
 export type { TrustRequest } from "./config/trust.ts";
-export { type CreateContext, createEnvironment, type EnvironmentOptions } from "./create.ts";
+export { type CreateContext, createEnvironment, type Environment, type EnvironmentOptions } from "./create.ts";
 export type {
   Backend,
   Hooks,

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { constants } from "node:os";
 import { onAbort } from "../environment/abort.ts";
 import { GuesthouseError, hasCode } from "../environment/errors.ts";
@@ -14,6 +15,8 @@ export class Terminal {
   #lastWrites: Partial<Record<StreamName, Promise<void>>> = {};
 
   constructor() {
+    // Each write that waits for a slow reader listens for the abort.
+    setMaxListeners(0, this.signal);
     for (const name of ["stdout", "stderr"] as const) {
       process[name].on("error", (error) => this.#onWriteError(name, error));
     }
