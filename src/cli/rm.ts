@@ -1,0 +1,39 @@
+import { GuesthouseError, messageOf } from "../environment/errors.ts";
+import type { Invocation } from "./invocation.ts";
+import { type Found, findSandboxes, type ListFlags, shortId } from "./sandboxes.ts";
+
+const MIN_PREFIX = 4;
+
+export async function rm(invocation: Invocation<ListFlags & { all?: boolean }>): Promise<number> {
+  const { args, options, terminal } = invocation;
+  if (args.length > 0 === Boolean(options.all)) {
+    throw new GuesthouseError("invalid_argument", "Name sandboxes by their id or task, or else give --all.");
+  }
+  const { found, complete } = await findSandboxes(invocation);
+  // Every name is checked before anything is removed.
+  const doomed = options.all ? found : new Set(args.map((name) => pick(found, name)));
+  let failed = Boolean(options.all) && !complete;
+  for (const { sandbox } of doomed) {
+    try {
+      terminal.status.show({ message: `Removing ${shortId(sandbox)}` });
+      await sandbox.remove();
+      await terminal.write("stdout", `${shortId(sandbox)}\n`);
+    } catch (error) {
+      terminal.say(`${shortId(sandbox)} was not removed. ${messageOf(error)}`);
+      failed = true;
+    }
+  }
+  return failed ? 1 : 0;
+}
+
+/** Only what a backend has listed as ours can be named. */
+function pick(found: Found[], name: string): Found {
+  const exact = found.filter(({ sandbox }) => sandbox.id === name || sandbox.taskId === name);
+  const begun = found.filter(({ sandbox }) => name.length >= MIN_PREFIX && sandbox.id.startsWith(name));
+  const matches = exact.length > 0 ? exact : begun;
+  const [only] = matches;
+  if (only && matches.length === 1) return only;
+  const ids = matches.map(({ backend, sandbox }) => `${shortId(sandbox)} on ${backend}`).join(", ");
+  const problem = only ? `fits several sandboxes: ${ids}. Give an id` : "is no sandbox of ours. See guesthouse ps";
+  throw new GuesthouseError("invalid_argument", `${JSON.stringify(name)} ${problem}. Nothing was removed.`);
+}

@@ -1,0 +1,59 @@
+import type { ListedSandbox } from "../environment/backend.ts";
+import type { Invocation } from "./invocation.ts";
+import { type Configured, explain, inTime, survey } from "./survey.ts";
+
+/** Enough of an id to name a sandbox by, as in `docker ps`. */
+const SHORT_ID = /^[0-9a-f]{12}(?=[0-9a-f]+$)/;
+
+export interface ListFlags {
+  snapshots?: boolean;
+}
+
+export interface Found {
+  backend: string;
+  sandbox: ListedSandbox;
+}
+
+export function shortId({ id }: ListedSandbox): string {
+  return SHORT_ID.exec(id)?.[0] ?? id;
+}
+
+/** Our sandboxes on every backend, or with `--env` on that one. `complete` is false if a backend failed to say. */
+export async function findSandboxes(invocation: Invocation<ListFlags>): Promise<{ found: Found[]; complete: boolean }> {
+  const { options, terminal } = invocation;
+  const { chosen, backends } = await survey(invocation);
+  if ("error" in chosen) throw chosen.error;
+  let complete = true;
+  const listings = (options.env === undefined ? backends : [chosen]).map(async (backend) => {
+    if ("error" in backend) return [];
+    try {
+      const sandboxes = await inTime(() => list(backend, options, backend === chosen));
+      return sandboxes.map((sandbox) => ({ backend: backend.name, sandbox }));
+    } catch (error) {
+      terminal.warn(`The sandboxes of ${backend.name} cannot be listed. ${explain(error)}`);
+      complete = false;
+      return [];
+    }
+  });
+  terminal.status.show({ message: "Asking the backends" });
+  const found = (await Promise.all(listings)).flat();
+  terminal.status.clear();
+  return { found, complete };
+}
+
+/** Most users have most backends not set up, and that is no news unless it is the one that they chose. */
+async function list(
+  { Environment: { backend }, options }: Configured,
+  { snapshots }: ListFlags,
+  isChosen: boolean,
+): Promise<ListedSandbox[]> {
+  try {
+    if (!snapshots) return (await backend.list?.(options)) ?? [];
+    const saved = (await backend.listSnapshots?.(options)) ?? [];
+    return saved.map((snapshot) => ({ ...snapshot, taskId: null, state: "stopped" }));
+  } catch (cause) {
+    const { problem } = await backend.probe(options);
+    if (problem && !isChosen) return [];
+    throw problem ? new Error(problem.message, { cause }) : cause;
+  }
+}

@@ -1,0 +1,83 @@
+import { backendNames, type EnvironmentClass, loadBackend } from "../../backends/registry.ts";
+import { type Config, loadConfig } from "../config/load.ts";
+import { abortable, after } from "../environment/abort.ts";
+import { GuesthouseError, hasCode, messageOf } from "../environment/errors.ts";
+import type { CommonOptions } from "../environment/options.ts";
+import { parseOptions } from "../environment/settings.ts";
+import { readConfig } from "./environment.ts";
+import type { Invocation } from "./invocation.ts";
+
+const ANSWER_SECONDS = 15;
+
+export interface Configured {
+  name: string;
+  Environment: EnvironmentClass;
+  /** As the config gives them, and as the backend has parsed them. */
+  input: object;
+  options: CommonOptions;
+}
+
+export interface Misconfigured {
+  name: string;
+  error: unknown;
+}
+
+export interface Survey {
+  path: string | null;
+  /** The backend that the config chooses, or why that cannot be told. */
+  chosen: Configured | { error: unknown };
+  /** Every backend, with the options that the config would give it. */
+  backends: (Configured | Misconfigured)[];
+}
+
+/** Reads the config once for each backend. It throws only if the config is of no use to any. */
+export async function survey(invocation: Invocation): Promise<Survey> {
+  let path: string | null = null;
+  const attempt = async (reading: Promise<Config>) => {
+    try {
+      const config = await reading;
+      path = config.path;
+      return await configure(config);
+    } catch (error) {
+      return { error };
+    }
+  };
+  const chosen = await attempt(readConfig(invocation));
+  if ("error" in chosen && hasCode(chosen.error, "unknown_backend")) throw chosen.error;
+  const others = backendNames().map(async (name) => {
+    if ("name" in chosen && chosen.name === name) return chosen;
+    // The chosen backend has already given the file's warnings.
+    return {
+      ...(await attempt(loadConfig({ path: invocation.options.config, env: name, onWarning: () => undefined }))),
+      name,
+    };
+  });
+  const backends = await Promise.all(others);
+  if ("error" in chosen && backends.every((backend) => "error" in backend)) throw chosen.error;
+  return { path, chosen, backends: "error" in chosen || backends.includes(chosen) ? backends : [...backends, chosen] };
+}
+
+async function configure({ environment }: Config): Promise<Configured> {
+  const Environment = await loadBackend(environment.backend);
+  const { name } = Environment.backend;
+  const input = { ...environment, backend: name, sync: undefined };
+  return { name, Environment, input, options: parseOptions(Environment.backend, input) };
+}
+
+/** One backend that hangs must not hide the others. */
+export async function inTime<Result>(work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
+  const stop = new AbortController();
+  using _ = after(ANSWER_SECONDS * 1000, () => stop.abort());
+  try {
+    return await abortable(work(stop.signal), stop.signal);
+  } catch (cause) {
+    if (!stop.signal.aborted) throw cause;
+    const message = `It did not answer within ${ANSWER_SECONDS} s. Check the connection to it.`;
+    throw new GuesthouseError("backend_error", message, { retryable: true, cause });
+  }
+}
+
+/** A message for people, without the `--env` that only `survey` passed. */
+export function explain(error: unknown): string {
+  return messageOf(error).replace(/^--env: |^The \w+ backend cannot be used\. /, "");
+}
