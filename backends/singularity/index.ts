@@ -65,6 +65,7 @@ function findApptainer({ program }: Options): Promise<string | undefined> {
 async function probe(options: Options): Promise<Finding> {
   const { image, program = "apptainer or singularity" } = options;
   const [launcher] = options.launcher;
+  if (!image) return notConfigured("It has no image. Set image (singularity_image in guesthouse.yaml).");
   if (launcher && !(await findProgram(launcher))) {
     return programMissing("launcher", `There is no program ${JSON.stringify(launcher)}. Correct the launcher option.`);
   }

@@ -9,7 +9,8 @@ const bindSchema = textSchema.regex(
 );
 
 export const optionsSchema = commonOptionsSchema.extend({
-  image: pathSchema.describe("A SIF file, a folder, or a source such as docker://python:3.13-slim."),
+  // The probe insists on it. Sandboxes can be listed and removed without one.
+  image: textSchema.default("").describe("A SIF file, a folder, or a source such as docker://python:3.13-slim."),
   binds: z.array(bindSchema).default([]).describe('Host paths to mount: "HOST", "HOST:/INSIDE" or "HOST:/INSIDE:ro".'),
   nv: z.boolean().default(false).describe("Give the sandbox the machine's NVIDIA GPUs."),
   userns: z
@@ -24,5 +25,5 @@ export const optionsSchema = commonOptionsSchema.extend({
   ...launcherOptions,
 });
 
-export type SingularityOptions = z.input<typeof optionsSchema>;
+export type SingularityOptions = z.input<typeof optionsSchema> & { image: string };
 export type Options = z.output<typeof optionsSchema>;

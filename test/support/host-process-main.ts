@@ -1,0 +1,35 @@
+import { readdirSync } from "node:fs";
+import { createInterface } from "node:readline";
+import { loadBackend } from "../../backends/registry.ts";
+import { assetPath, readAsset } from "../../src/environment/assets.ts";
+import { createEnvironment } from "../../src/index.ts";
+
+const { options, identity } = JSON.parse(process.argv[2]);
+
+if (identity) {
+  // The other user may be unable to read this checkout, so all that is loaded on first use is loaded now.
+  await loadBackend(options.backend);
+  await (await createEnvironment({ backend: "local", autoSourceBashrc: false })).cleanup();
+  for (const name of readdirSync(assetPath("shell"), { recursive: true }))
+    if (name.endsWith(".sh")) readAsset(`shell/${name}`);
+  process.chdir("/");
+  process.setgroups([identity.gid]);
+  process.setgid(identity.gid);
+  process.setuid(identity.uid);
+  Object.assign(process.env, {
+    HOME: identity.home,
+    XDG_STATE_HOME: options.sandboxDir,
+    XDG_CACHE_HOME: options.sandboxDir,
+  });
+}
+
+let env;
+for await (const line of createInterface({ input: process.stdin })) {
+  try {
+    env ??= await createEnvironment(options);
+    console.log(JSON.stringify(await env.execute(JSON.parse(line))));
+  } catch ({ code, message }) {
+    console.log(JSON.stringify({ code, message }));
+  }
+}
+await env?.cleanup();
