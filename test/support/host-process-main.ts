@@ -2,7 +2,7 @@ import { readdirSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { loadBackend } from "../../backends/registry.ts";
 import { assetPath, readAsset } from "../../src/environment/assets.ts";
-import { createEnvironment } from "../../src/index.ts";
+import { type BaseEnvironment, createEnvironment } from "../../src/index.ts";
 
 const { options, identity } = JSON.parse(process.argv[2]);
 
@@ -23,7 +23,7 @@ if (identity) {
   });
 }
 
-let env;
+let env: BaseEnvironment | undefined;
 for await (const line of createInterface({ input: process.stdin })) {
   try {
     env ??= await createEnvironment(options);
