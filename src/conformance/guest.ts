@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { mkdir, readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { z } from "zod";
 import { Host, type HostOptions } from "../host/host.ts";
 import type { RunRequest } from "../host/request.ts";
@@ -94,6 +96,23 @@ result = ["CASE_TOKEN" in os.environ, refused(lambda: open(inputs).read()), refu
         const { result, confinement, error } = await host.run({ code, inputs: `${folder}/private.txt` });
         const isConfined = confinement?.profile !== "backend";
         assert.deepEqual({ result, error }, { result: [false, isConfined, isConfined], error: null });
+      },
+    },
+    {
+      name: "a Run works on a copy of the workspace, which comes back only if it completes",
+      needs: ["python"],
+      async run({ env, hostFolder }) {
+        const path = await hostFolder();
+        await mkdir(join(path, "notes"));
+        await writeFile(join(path, "notes/today.txt"), "one\n\ntwo\n");
+        await using host = new Host({ ...options, environment: env, workspace: { path, write: true } });
+        const failed = await host.run({ code: "open('notes/today.txt', 'w').close(); raise ValueError" });
+        assert.deepEqual([failed.error?.message, failed.changes], ["ValueError", []]);
+
+        const code = `workspace.write_text("count.txt", str(len(workspace.read_text("notes/today.txt").split())))
+result = [open("count.txt").read(), workspace.list_files()]`;
+        assert.deepEqual(await resultOf(host, code), ["2", ["count.txt", "notes/today.txt"]]);
+        assert.equal(await readFile(join(path, "count.txt"), "utf8"), "2");
       },
     },
   ];

@@ -46,8 +46,10 @@ export interface Change {
   change: "added" | "modified" | "deleted";
   /** Of the new content, for a file. */
   digest: string | null;
-  /** `applied`, or why it did not come back. */
+  /** `applied`, or why not, such as `conflict`, `protected` or `secret`. */
   status: string;
+  /** For a conflict, where the Run's version was saved. */
+  savedAs?: string | null;
 }
 
 export interface Metrics {

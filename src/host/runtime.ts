@@ -14,8 +14,8 @@ export interface GuestRuntime {
 export interface Offer {
   confinement: Confinement;
   provides: readonly Requirement[];
-  /** Makes one Run's private copy of the Host's workspace, where this runtime's Guests can reach it. */
-  copyWorkspace(signal: AbortSignal): Promise<WorkspaceCopy>;
+  /** Makes one Run's private copy of the Host's workspace, if it has one, where this runtime's Guests can reach it. */
+  copyWorkspace(signal: AbortSignal): Promise<WorkspaceCopy | undefined>;
   /** Starts one fresh Guest, which runs `guest.program.run`. If this throws, nothing was started. */
   start(launch: Launch): RunningGuest;
 }

@@ -24,13 +24,14 @@ const exitSchema = z.object({ exitCode: z.int().nullable(), signal: z.int().null
 export class NativeRuntime implements GuestRuntime {
   readonly #environment: BaseEnvironment;
   readonly #template;
-  readonly #copies: SandboxCopies;
+  readonly #workspace: HostSettings["workspace"];
+  #copies: SandboxCopies | undefined;
   /** A new connection is a new resident, which has no template yet. */
   #prepared: { connection: Connection; offer: Promise<Offer> } | undefined;
 
   constructor({ environment, profile, subprocess, preload, readable, limits, workspace }: HostSettings) {
     this.#environment = environment;
-    this.#copies = new SandboxCopies(environment, workspace);
+    this.#workspace = workspace;
     const { memory, maxFileBytes } = limits;
     const confine = profile !== "trusted";
     this.#template = {
@@ -46,9 +47,12 @@ export class NativeRuntime implements GuestRuntime {
   async close(): Promise<void> {
     const connection = this.#prepared?.connection;
     this.#prepared = undefined;
-    if (!connection || connection.closed) return;
-    await connection.open("guest.service:stop", this.#template).result(z.unknown());
-    await this.#copies.close();
+    try {
+      await this.#copies?.close();
+    } finally {
+      if (connection && !connection.closed)
+        await connection.open("guest.service:stop", this.#template).result(z.null());
+    }
   }
 
   async #currentOffer(): Promise<Offer> {
@@ -70,9 +74,13 @@ export class NativeRuntime implements GuestRuntime {
     }
     const description = describeGuests(value.enforced, this.#environment, this.#template.settings);
     const params = { ...this.#template, ...value, hasProcesses: description.provides.includes("subprocess") };
+    await this.#copies?.close();
+    const hasLandlock = description.confinement.files === "landlock";
+    const copies = this.#workspace && new SandboxCopies(this.#environment, this.#workspace, connection, hasLandlock);
+    this.#copies = copies;
     return {
       ...description,
-      copyWorkspace: (signal) => this.#copies.make(connection, signal),
+      copyWorkspace: async (signal) => copies?.make(signal),
       start: (launch) => startGuest(connection, params, launch),
     };
   }

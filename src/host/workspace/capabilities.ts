@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { posix } from "node:path";
 import { z } from "zod";
 import { pathSchema } from "../../environment/options.ts";
@@ -26,7 +27,7 @@ export function workspaceCapabilities(copy: () => WorkspaceCopy, write: boolean,
       input: readInput,
       output: z.string(),
       effects: false,
-      handler: async ({ path }) => new TextDecoder().decode(await copy().read(path, limits.maxResponseBytes)),
+      handler: async ({ path }) => decode(path, await copy().read(path, limits.maxResponseBytes)),
     }),
     defineCapability({
       name: "workspace.write_text",
@@ -49,4 +50,9 @@ export function workspaceCapabilities(copy: () => WorkspaceCopy, write: boolean,
       handler: ({ path }) => copy().list(path, limits.maxResponseBytes),
     }),
   ];
+}
+
+function decode(path: string, data: Buffer): string {
+  if (isUtf8(data)) return new TextDecoder().decode(data);
+  throw new CallFailed("error", "not_utf8", `${path} is not UTF-8 text. Use open() with its encoding, or with "rb".`);
 }

@@ -1,0 +1,134 @@
+import { mkdtemp, realpath, rm, stat } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { SyncedFolder } from "../../../sync/folder.ts";
+import type { FileSyncManager } from "../../../sync/manager.ts";
+import { hostPath } from "../../../sync/places.ts";
+import type { SyncReport } from "../../../sync/report.ts";
+import type { BaseEnvironment } from "../../environment/base.ts";
+import { GuesthouseError, hasCode } from "../../environment/errors.ts";
+import { refusal } from "../response.ts";
+import type { WorkspaceSettings } from "./options.ts";
+
+export interface Fork {
+  copy: SyncedFolder;
+  /** The paths that sync left out, which it goes on reporting although no Run has touched them. */
+  unsent: ReadonlySet<string>;
+}
+
+/** The folder that copies are made from, and that their changes go back to. */
+export interface Origin {
+  /** Catches up with the folder, and copies it to `path` in the sandbox. */
+  fork(path: string, signal: AbortSignal): Promise<Fork>;
+  beforeExport?(signal: AbortSignal): Promise<void>;
+  afterExport?(): Promise<void>;
+  close(): Promise<void>;
+}
+
+type Place = { host: string; remote: string; mode: "push" | "two-way" };
+
+function syncedFolder(
+  environment: BaseEnvironment,
+  { include, exclude }: WorkspaceSettings,
+  place: Place,
+): SyncedFolder {
+  // Data files are often ones that git ignores.
+  return new SyncedFolder(environment, { ...place, include, exclude, gitignore: false }, { remember: false });
+}
+
+async function forkOf(source: SyncedFolder, path: string, { skipped }: SyncReport): Promise<Fork> {
+  const unsent = skipped.filter(({ reason }) => reason !== "protected").map(({ path }) => path);
+  return { copy: await source.fork(path), unsent: new Set(unsent) };
+}
+
+/** A folder on the host. The sandbox keeps one master copy, which no Guest can reach, so that nothing is sent twice. */
+export class HostOrigin implements Origin {
+  readonly #master: SyncedFolder;
+
+  private constructor(master: SyncedFolder) {
+    this.#master = master;
+  }
+
+  static async open(environment: BaseEnvironment, workspace: WorkspaceSettings, remote: string): Promise<HostOrigin> {
+    const host = await findFolder(hostPath(workspace.path ?? "."));
+    return new HostOrigin(syncedFolder(environment, workspace, { host, remote, mode: "push" }));
+  }
+
+  async fork(path: string, signal: AbortSignal): Promise<Fork> {
+    return forkOf(this.#master, path, await this.#master.push({ signal }));
+  }
+
+  close(): Promise<void> {
+    return this.#master.close();
+  }
+}
+
+async function findFolder(path: string): Promise<string> {
+  try {
+    if ((await stat(path)).isDirectory()) return await realpath(path);
+  } catch (error) {
+    if (!hasCode(error, "ENOENT", "ENOTDIR")) throw error;
+  }
+  throw refusal("workspace_missing", `The workspace ${path} is not a folder. Create it, or correct the path.`);
+}
+
+/** A Run on a folder in the sandbox pushes and pulls the environment's mappings, as a command does. */
+export function syncOf(environment: BaseEnvironment & { sync?: FileSyncManager }): FileSyncManager | undefined {
+  return environment.sync;
+}
+
+/** A folder in the sandbox. It is mirrored on the host, so that an export to it obeys the same rules as any other. */
+export class SandboxOrigin implements Origin {
+  readonly #environment: BaseEnvironment;
+  readonly #workspace: WorkspaceSettings;
+  readonly #remote: string;
+  #mirror: { host: string; folder: SyncedFolder } | undefined;
+
+  constructor(environment: BaseEnvironment, workspace: WorkspaceSettings, remote: string) {
+    this.#environment = environment;
+    this.#workspace = workspace;
+    this.#remote = remote;
+  }
+
+  async fork(path: string, signal: AbortSignal): Promise<Fork> {
+    this.#mirror ??= await this.#makeMirror();
+    const { folder } = this.#mirror;
+    const report = await folder.pull({ signal });
+    if (report.emptied.length === 0) return forkOf(folder, path, report);
+    // Sync would restore an emptied folder from the mirror, but here it is the folder that counts.
+    await this.close();
+    return this.fork(path, signal);
+  }
+
+  /** What commands have changed meanwhile then wins over the Run's version, as a change on the host would. */
+  async beforeExport(signal: AbortSignal): Promise<void> {
+    if ((await this.#mirror?.folder.pull({ signal }))?.emptied.length === 0) return;
+    await this.close();
+    throw new GuesthouseError("sync_failed", `${this.#remote} was emptied during the Run, so nothing was exported.`);
+  }
+
+  async afterExport(): Promise<void> {
+    try {
+      await this.#mirror?.folder.push();
+    } catch (error) {
+      await this.close(); // or the next export would deliver what this Run was told had failed
+      throw error;
+    }
+    await syncOf(this.#environment)?.pull();
+  }
+
+  async close(): Promise<void> {
+    const mirror = this.#mirror;
+    this.#mirror = undefined;
+    await mirror?.folder.close();
+    if (mirror) await rm(mirror.host, { recursive: true, force: true });
+  }
+
+  async #makeMirror(): Promise<{ host: string; folder: SyncedFolder }> {
+    const host = await realpath(await mkdtemp(join(tmpdir(), "guesthouse-workspace-")));
+    return {
+      host,
+      folder: syncedFolder(this.#environment, this.#workspace, { host, remote: this.#remote, mode: "two-way" }),
+    };
+  }
+}
