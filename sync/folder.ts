@@ -89,6 +89,10 @@ export class SyncedFolder {
     });
   }
 
+  async outlivesEnvironment(): Promise<boolean> {
+    return this.#link.lastingKey(await this.#env.session()) !== undefined;
+  }
+
   /** Lets go of its watches. It deletes nothing. */
   close(): Promise<void> {
     return this.#inTurn(undefined, async () => {

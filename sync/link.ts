@@ -2,12 +2,12 @@ import { randomUUID } from "node:crypto";
 import { posix } from "node:path";
 import type { BaseEnvironment } from "../src/environment/base.ts";
 import type { Driver } from "../src/environment/driver.ts";
-import { GuesthouseError } from "../src/environment/errors.ts";
 import type { Session } from "../src/environment/lifecycle.ts";
 import { resolvePath } from "../src/environment/paths.ts";
 import { toRaw } from "../src/environment/shell/state.ts";
 import { keyOf } from "./lock.ts";
 import type { Mapping } from "./mapping.ts";
+import { OneShotSide } from "./sandbox/one-shot.ts";
 import { ResidentSide } from "./sandbox/resident.ts";
 import type { SandboxSide } from "./sandbox/side.ts";
 import { STAGING_PREFIX } from "./side.ts";
@@ -61,8 +61,8 @@ export class Link {
       compress: this.#env.workFolder !== null,
       signal: () => this.signal,
     };
-    if (driver.kind !== "resident") throw new GuesthouseError("unsupported", "Sync needs the resident driver.");
-    const side = new ResidentSide(settings, await driver.resident());
+    const side =
+      driver.kind === "resident" ? new ResidentSide(settings, await driver.resident()) : new OneShotSide(settings);
     this.#current = { driver, side };
     return side;
   }

@@ -41,6 +41,11 @@ export class FileSyncManager {
     return this.#each((folder) => folder.status(options));
   }
 
+  /** Whether any of the sandbox's copies will still be there after `cleanup()`. */
+  async outlivesEnvironment(): Promise<boolean> {
+    return (await Promise.all(this.#folders.map((folder) => folder.outlivesEnvironment()))).includes(true);
+  }
+
   /** What the environment must know before it starts. It throws if a host path is missing. */
   startOptions(): StartOptions {
     checkHostPaths(this.#places);

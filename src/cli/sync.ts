@@ -1,0 +1,120 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { FileSyncManager } from "../../sync/manager.ts";
+import { Notices, printable } from "../../sync/notices.ts";
+import type { Change, SyncReport } from "../../sync/report.ts";
+import { GuesthouseError } from "../environment/errors.ts";
+import { formatSize } from "../environment/units.ts";
+import { readConfig, withEnvironment } from "./environment.ts";
+import type { Invocation } from "./invocation.ts";
+import type { Terminal } from "./terminal.ts";
+
+/** Asking costs one small round trip where both sides have change notification. Scans are spaced further apart. */
+const WATCH_EVERY_MS = 250;
+const WATCH_IDLE_SHARE = 4;
+/** After a real sync the list is a courtesy. `status` and `--dry-run` list everything. */
+const MAX_LINES = 50;
+
+const ACTIONS = ["push", "pull", "status"] as const;
+type Action = (typeof ACTIONS)[number];
+
+interface SyncFlags {
+  dryRun?: boolean;
+  watch?: boolean;
+  json?: boolean;
+}
+
+export async function sync(invocation: Invocation<SyncFlags>): Promise<number> {
+  const { args, options, terminal } = invocation;
+  const action = ACTIONS.find((name) => name === args[0]);
+  if (!action) throw new GuesthouseError("invalid_argument", `sync: expected push, pull or status, not "${args[0]}".`);
+  const { sync: mappings = [], ...environmentOptions } = (await readConfig(invocation)).environment;
+  if (mappings.length === 0) {
+    throw new GuesthouseError(
+      "invalid_config",
+      "The config has nothing to sync. Add a sync list, such as `- host: .`.",
+    );
+  }
+
+  return withEnvironment(environmentOptions, terminal, async (environment) => {
+    const manager = new FileSyncManager(environment, mappings);
+    if (manager.mappings.every(({ inPlace }) => inPlace)) {
+      terminal.say(`The ${environment.backend.name} backend uses these folders in place, so there is nothing to move.`);
+    } else if (action === "push" && !options.watch && !options.dryRun && !(await manager.outlivesEnvironment())) {
+      terminal.warn(
+        "The sandbox's copy ends with this command. Set persistent, or name a remote on a lasting machine.",
+      );
+    }
+    const printer = new Printer(terminal, action, options);
+    do {
+      const startedAt = performance.now();
+      await printer.print(await syncOnce(manager, action, options, terminal.signal));
+      if (options.watch)
+        await sleep(Math.max(WATCH_EVERY_MS, Math.min(5000, WATCH_IDLE_SHARE * (performance.now() - startedAt))));
+    } while (options.watch && !terminal.signal.aborted);
+    return 0;
+  });
+}
+
+async function syncOnce(
+  manager: FileSyncManager,
+  action: Action,
+  flags: SyncFlags,
+  signal: AbortSignal,
+): Promise<SyncReport> {
+  if (action !== "status" && !flags.dryRun) return manager[action]({ signal });
+  const report = await manager.status({ signal });
+  const only = { ...report, ...(action === "push" && { pulled: [] }), ...(action === "pull" && { pushed: [] }) };
+  return { ...only, bytes: bytesOf([...only.pushed, ...only.pulled]) };
+}
+
+class Printer {
+  readonly #terminal: Terminal;
+  readonly #json: boolean;
+  readonly #preview: boolean;
+  readonly #notices = new Notices();
+  #last: string | undefined;
+
+  constructor(terminal: Terminal, action: Action, { json = false, dryRun = false }: SyncFlags) {
+    this.#terminal = terminal;
+    this.#json = json;
+    this.#preview = dryRun || action === "status";
+  }
+
+  /** After the first report, it prints only news. */
+  async print(report: SyncReport): Promise<void> {
+    const text = JSON.stringify(report);
+    const idle = report.pushed.length + report.pulled.length + report.conflicts.length === 0;
+    const news = this.#last === undefined || (text !== this.#last && (this.#preview || !idle));
+    this.#last = text;
+    this.#terminal.status.clear();
+    if (!news) return;
+    for (const notice of this.#notices.about(report)) this.#terminal.warn(notice);
+    if (this.#json) await this.#terminal.printJson(report);
+    else await this.#terminal.write("stdout", `${[...this.#lines(report), this.#summary(report)].join("\n")}\n`);
+  }
+
+  #lines({ pushed, pulled, conflicts }: SyncReport): string[] {
+    const describe = (direction: string) => (change: Change) =>
+      `${direction}  ${change.action.padEnd(8)}  ${printable(change.path)}${change.type === "folder" ? "/" : ""}`;
+    const both = conflicts.map(({ path }) => `both  conflict  ${printable(path)}`);
+    const lines = [...both, ...pushed.map(describe("push")), ...pulled.map(describe("pull"))];
+    if (this.#preview || lines.length <= MAX_LINES) return lines;
+    return [...lines.slice(0, MAX_LINES), `and ${lines.length - MAX_LINES} more`];
+  }
+
+  #summary({ pushed, pulled, conflicts }: SyncReport): string {
+    const [push, pull] = this.#preview ? ["to push", "to pull"] : ["pushed", "pulled"];
+    const moved = (changes: Change[], verb: string) =>
+      changes.length > 0 && `${count(changes, "change")} ${verb} (${formatSize(bytesOf(changes))})`;
+    const parts = [moved(pushed, push), moved(pulled, pull), conflicts.length > 0 && count(conflicts, "conflict")];
+    return `${parts.filter(Boolean).join(", ") || "Nothing to move"}.`;
+  }
+}
+
+function count(items: readonly unknown[], noun: string): string {
+  return `${items.length} ${noun}${items.length === 1 ? "" : "s"}`;
+}
+
+function bytesOf(changes: readonly Change[]): number {
+  return changes.reduce((sum, { size }) => sum + size, 0);
+}

@@ -1,0 +1,41 @@
+import { protocolError } from "../../src/environment/resident/frames.ts";
+import { bareEntry, type Entry } from "../entry.ts";
+import type { Limits } from "../mapping.ts";
+import type { Sightings } from "../side.ts";
+import { addSighting } from "./side.ts";
+
+/** `stat` may give only whole seconds, and FAT keeps only every other one. */
+const TICK_SECONDS = 2;
+
+const RECORD =
+  /(?:([\da-f]+) (\d+) (-?\d+) ([^/\0]{1,200})\/([^\0]+?)\/\/\n|\0(link|unreadable)\0([^\0]+)\0([^\0]{0,4096})\0)/iy;
+
+/** Reads what `list` in shell/sync.sh prints. */
+export function parseListing(raw: string, limits: Limits): { seen: Sightings; hasGzip: boolean } {
+  const [head, now, gzip] = /^(\d+) (gzip)?\n/.exec(raw) ?? [];
+  if (head === undefined) throw protocolError("a malformed listing");
+  const seen: Sightings = new Map();
+  for (let at = head.length; at < raw.length; at = RECORD.lastIndex) {
+    RECORD.lastIndex = at;
+    const [whole, mode = "", size, changed, stamp = "", described, note, noted, target] = RECORD.exec(raw) ?? [];
+    if (whole === undefined) throw protocolError("a malformed listing");
+    const path = (described ?? noted ?? "").replace(/^\.(\/|$)/, "");
+    const racy = Number(changed) >= Number(now) - TICK_SECONDS;
+    const entry = note ? noteEntry(note, target) : statEntry(Number.parseInt(mode, 16), Number(size), stamp, racy);
+    addSighting(seen, path, entry, limits);
+  }
+  return { seen, hasGzip: gzip !== undefined };
+}
+
+function noteEntry(note: string, target: string | undefined): Entry | undefined {
+  if (note === "unreadable") return bareEntry(note);
+  return target ? { ...bareEntry("link"), content: target } : undefined;
+}
+
+function statEntry(mode: number, size: number, stamp: string, racy: boolean): Entry | undefined {
+  const type = mode >> 12;
+  if (type === 0o10) return { kind: "file", size, mode: mode & 0o777, stamp, racy };
+  if (type === 0o04) return bareEntry("folder", mode & 0o777);
+  // A link that is still there gets a record of its own.
+  return type === 0o12 ? undefined : bareEntry("special");
+}

@@ -1,0 +1,155 @@
+import type { ShellRequest } from "../../src/environment/driver.ts";
+import { GuesthouseError } from "../../src/environment/errors.ts";
+import type { JobRequest } from "../../src/environment/one-shot/job-script.ts";
+import { protocolError } from "../../src/environment/resident/frames.ts";
+import { quote, quoteAll } from "../../src/environment/shell/quote.ts";
+import { readScript } from "../../src/environment/shell/script.ts";
+import { emptyState, fromRaw } from "../../src/environment/shell/state.ts";
+import { KiB, MiB } from "../../src/environment/units.ts";
+import type { Entry } from "../entry.ts";
+import { tooManyEntries } from "../scan.ts";
+import type { Content, Outcome, Sightings, Step, Wanted } from "../side.ts";
+import { type Bytes, compress, packArchive, streamOf, unpackArchive } from "./archive.ts";
+import { parseListing } from "./listing.ts";
+import { deliver } from "./parcel.ts";
+import { isSingle, maxArchiveBytes, type SandboxSettings, type SandboxSide } from "./side.ts";
+
+/** Far above what a listing needs for each entry, and in all below the longest string that Node can hold. */
+const TEXT_BYTES = { perEntry: 16 * KiB, inAll: 400 * MiB };
+/** What `find` and `stat` say of a path that changed under them, or that the listing reports as unreadable. */
+const HARMLESS = /^(find|stat): .*?(No such file or directory|Not a directory|Permission denied)\n/gms;
+const UNSTAMPED: Outcome = { stamp: "", racy: false };
+
+type RunOptions = Pick<ShellRequest, "stdin" | "signal"> & { onData(chunk: Buffer): void | Promise<void> };
+
+/** The sandbox's side, through shell/sync.sh. It has no notification, so every sync scans. */
+export class OneShotSide implements SandboxSide {
+  readonly #settings: SandboxSettings;
+  #hasGzip = false;
+
+  constructor(settings: SandboxSettings) {
+    this.#settings = settings;
+  }
+
+  async changes(): Promise<undefined> {
+    return undefined;
+  }
+
+  async list(folders: readonly string[]): Promise<Sightings> {
+    const { text, complaint } = await this.#text("list", pathList(folders));
+    // A listing with a hole in it would pass for deletes.
+    const serious = complaint.replace(HARMLESS, "");
+    if (serious !== "") throw failure(serious);
+    const { seen, hasGzip } = parseListing(text, this.#settings.limits);
+    this.#hasGzip = hasGzip;
+    return seen;
+  }
+
+  async digest(paths: readonly string[]): Promise<(string | undefined)[]> {
+    const { text } = await this.#text("digest", pathList(paths));
+    const lines = [...text.matchAll(/^\\?(?:([\da-f]{64})|gone) [ *](?:\.\/|-$)/gm)];
+    if (lines.length !== paths.length) throw protocolError("a malformed list of digests");
+    return lines.map(([, digest]) => digest);
+  }
+
+  async *read(files: readonly Wanted[]): AsyncGenerator<Content> {
+    for (let left = files; left.length > 0; ) {
+      const awaited = new Map(left.map((file) => [file.path, file]));
+      const hardLinks: Wanted[] = [];
+      const maxBytes = maxArchiveBytes(left.length, this.#settings.limits);
+      for await (const { header, chunks } of unpackArchive(this.#fetch(left), false, maxBytes)) {
+        const file = awaited.get("") ?? awaited.get(header.name.replace(/^\.\//, ""));
+        if (!file) throw protocolError("a file that was not asked for");
+        awaited.delete(file.path);
+        const { size, mode, mtime, type } = header;
+        if (type === "file") yield { index: file.index, size, mode, mtime, chunks };
+        else if (type === "link") hardLinks.push(file);
+        else throw new GuesthouseError("EAGAIN", "A file in the sandbox was replaced while it was being sent");
+        if (type === "link" && size > 0) throw protocolError("a hard link with a body");
+      }
+      // Tar gives a file's second name as a link to its first. It is asked for again, so no link is ever made here.
+      if (hardLinks.length === left.length) throw protocolError("an archive of nothing but hard links");
+      left = hardLinks;
+    }
+  }
+
+  async apply(steps: readonly Step[], contents: AsyncIterable<Content>): Promise<Outcome[]> {
+    const archive = packArchive(contents, (packed) => {
+      const lines = steps.map((step, index) =>
+        step.put?.kind !== "file" || packed.has(index) ? stepLine(step, index) : "",
+      );
+      return Buffer.from(`{\n${lines.join("")}:; }\n`, "latin1");
+    });
+    const { session, stage } = this.#settings;
+    const compressed = this.#settings.compress && this.#hasGzip;
+    const call = `receive ${quoteAll([isSingle(steps) ? "single" : "folder", stage, compressed ? "gzip -dc" : "cat"])}`;
+    const { text } = await deliver(session, compressed ? compress(archive) : archive, ({ input, parcel }) =>
+      this.#text(parcel ? `${call} <${quote(parcel)}` : call, input),
+    );
+    const taken = new Set(text.split("\n"));
+    return steps.map((_, index) => (taken.has(String(index)) ? UNSTAMPED : null));
+  }
+
+  async copy(entries: readonly { path: string; put: Entry }[], to: string): Promise<Outcome[]> {
+    await this.#text(`copy ${quote(fromRaw(to))}`, undefined);
+    return entries.map(() => UNSTAMPED);
+  }
+
+  close(): Promise<void> {
+    return Promise.resolve();
+  }
+
+  #fetch(files: readonly Wanted[]): Bytes {
+    const stdin = pathList(files.map(({ path }) => path));
+    return streamOf((onData, signal) => this.#run("send", { stdin, onData, signal }));
+  }
+
+  async #text(call: string, stdin: ShellRequest["stdin"]): Promise<{ text: string; complaint: string }> {
+    const { limits, signal } = this.#settings;
+    let text = "";
+    const onData = (chunk: Buffer) => {
+      text += chunk.toString("latin1");
+      if (text.length <= Math.min(limits.entries * TEXT_BYTES.perEntry, TEXT_BYTES.inAll)) return;
+      throw tooManyEntries(limits.entries, "sandbox");
+    };
+    const complaint = await this.#run(call, { stdin, onData, signal: signal() });
+    return { text, complaint };
+  }
+
+  /** Returns what it wrote to stderr. */
+  async #run(call: string, { onData, ...options }: RunOptions): Promise<string> {
+    const { session, root } = this.#settings;
+    let complaint = "";
+    const request: JobRequest = {
+      command: `${readScript("sync")}root=${quote(fromRaw(root))}; (${call})`,
+      state: emptyState(),
+      inherit: true,
+      pace: "bulk",
+      ...options,
+      onOutput(stream, chunk) {
+        if (stream === "stdout") return onData(chunk);
+        if (complaint.length < 16 * MiB) complaint += chunk.toString();
+      },
+    };
+    const { returncode, interrupted } = await session.driver.run(request);
+    if (interrupted) throw new GuesthouseError("cancelled", "The sync was cancelled.");
+    if (returncode !== 0) throw failure(complaint);
+    return complaint;
+  }
+}
+
+function pathList(paths: readonly string[]): Buffer[] {
+  return [Buffer.from(paths.map((path) => (path === "" ? ".\0" : `./${path}\0`)).join(""), "latin1")];
+}
+
+function stepLine({ path, expect, put }: Step, index: number): string {
+  const expected = [expect?.kind, expect?.stamp, expect?.kind === "link" || expect?.racy ? expect.content : ""];
+  const wanted = [put?.kind, ((put?.mode ?? 0) | 0o700).toString(8), put?.kind === "link" ? put.content : ""];
+  return `step ${index} ${quoteAll([path && `./${path}`, ...expected, ...wanted].map((word) => word ?? ""))}\n`;
+}
+
+/** A file that vanished between the scan and its turn is no failure: the sync looks again. */
+function failure(complaint: string): GuesthouseError {
+  const code = /No such file or directory/.test(complaint) ? "EAGAIN" : "EIO";
+  return new GuesthouseError(code, complaint.trim().slice(0, KiB) || "a command failed and gave no reason");
+}
