@@ -4,6 +4,7 @@ const DELAY_MS = 400;
 const REDRAW_MS = 100;
 const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
 const ERASE_LINE = "\r\x1b[K";
+const BAR_WIDTH = 20;
 const NEWLINE = 10;
 
 /** One line that shows a slow step, on a terminal only. A step that is soon over never appears. */
@@ -43,9 +44,13 @@ export class StatusLine {
     // Drawing would wipe a line of output that is not finished.
     if (!this.#progress || !this.#atLineStart) return;
     const { message, done = 0, total } = this.#progress;
-    const share = total ? `${Math.floor((100 * done) / total)}% ` : "";
+    const share = total ? bar(Math.min(1, done / total)) : "";
     const line = `${SPINNER[this.#frames++ % SPINNER.length]} ${share}${message.replace(/\p{Cc}/gu, " ")}`;
     this.#stream.write(ERASE_LINE + line.slice(0, (this.#stream.columns || 80) - 1));
     this.#timer = setTimeout(() => this.#draw(), REDRAW_MS).unref();
   }
+}
+
+function bar(share: number): string {
+  return `${"█".repeat(Math.floor(BAR_WIDTH * share)).padEnd(BAR_WIDTH, "░")} ${Math.floor(100 * share)}% `;
 }
