@@ -1,3 +1,5 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { cli, project } from "../support/cli.ts";
 
@@ -26,6 +28,15 @@ test("--json prints the whole response, also after a timeout", async () => {
   const { code, stdout } = await run("import time\ntime.sleep(60)", ["--json", "--timeout", "300ms"]);
   expect(code).toBe(124);
   expect(JSON.parse(stdout)).toMatchObject({ disposition: "timed_out", result: null, receipts: [] });
+});
+
+test("changes come back only with --write", async () => {
+  const cwd = project({ "data/in.txt": "" });
+  const options = { cwd, input: 'workspace.write_text("out.txt", "new")' };
+  await cli(["run", "-", "--workspace", "data"], options);
+  expect(existsSync(join(cwd, "data/out.txt"))).toBe(false);
+  expect(await cli(["run", "-", "--workspace", "data", "--write"], options)).toMatchObject({ code: 0 });
+  expect(readFileSync(join(cwd, "data/out.txt"), "utf8")).toBe("new");
 });
 
 test.each([

@@ -1,0 +1,88 @@
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import Docker from "dockerode";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { DockerEnvironment } from "../../backends/docker/index.ts";
+import { cli, project, startCli } from "../support/cli.ts";
+import { describeWith, lab } from "../support/lab.ts";
+
+const COUNT = `text = workspace.read_text("notes/today.txt")
+lines = [line for line in text.splitlines() if line.strip()]
+result = {"non_empty_lines": len(lines)}
+`;
+
+/** One project for every backend, in which only `env:` differs. */
+function projectOn(backend: string) {
+  const config = `terminal:
+  env: ${backend}
+  docker_image: ${lab.pythonImage}
+  ssh_host: ${lab.ssh.host}
+  ssh_port: ${lab.ssh.port}
+  ssh_user: ${lab.ssh.user}
+  ssh_key: ${lab.ssh.key}
+  ssh_known_hosts: ${lab.ssh.knownHosts}
+  ssh_config: none
+sync:
+  - host: data
+`;
+  const files = { "guesthouse.yaml": config, "count.py": COUNT, "data/notes/today.txt": "one\n\ntwo\n  \nthree\n" };
+  return { cwd: project(files), env: { SSH_AUTH_SOCK: undefined } };
+}
+
+function testBackend(backend: string) {
+  test("run counts the lines of a workspace file", async () => {
+    const ran = await cli(["run", "count.py", "--workspace", "data"], projectOn(backend));
+    expect(ran).toMatchObject({ code: 0, stdout: '{"non_empty_lines":3}\n', stderr: "" });
+  });
+
+  test("exec sees the synced folder and stdin, and its files come back", async () => {
+    const options = { ...projectOn(backend), input: "piped" };
+    const ran = await cli(["exec", "--", "grep -c o notes/today.txt; cat >report.txt; exit 3"], options);
+    expect(ran).toMatchObject({ code: 3, stdout: "2\n", stderr: "" });
+    expect(readFileSync(join(options.cwd, "data/report.txt"), "utf8")).toBe("piped");
+  });
+}
+
+describe("local", () => testBackend("local"));
+
+describeWith("ssh", "ssh", () => testBackend("ssh"));
+
+describeWith("docker", "docker", () => {
+  testBackend("docker");
+
+  test("Ctrl-C removes the container before the command line exits", async () => {
+    const { child, exited } = startCli(["exec", "--", "cat /etc/hostname; sleep 60"], projectOn("docker"));
+    const container = new Docker().getContainer(String(await once(child.stdout, "data")).trim());
+    await container.inspect();
+    child.kill("SIGINT");
+    expect(await exited).toBe(130);
+    await expect(container.inspect()).rejects.toMatchObject({ statusCode: 404 });
+  });
+
+  test("a hermes-agent file runs as it is, with its skills in the sandbox", async () => {
+    const taskId = randomUUID();
+    onTestFinished(async () => {
+      const { backend } = DockerEnvironment;
+      const sandboxes = await backend.list(backend.options.parse({}));
+      await sandboxes.find((sandbox) => sandbox.taskId === taskId)?.remove();
+    });
+    const config = `model: { default: some-model }
+terminal:
+  backend: docker
+  cwd: .
+  lifetime_seconds: 300
+  docker_image: ${lab.pythonImage}
+  container_cpu: 1
+  container_memory: 5120
+  container_disk: 51200
+  container_persistent: true
+  task_id: ${taskId}
+`;
+    const cwd = project({ "config.yaml": config, "skills/one.md": "a skill" });
+    const ran = await cli(["exec", "--config", "config.yaml", "--", "pwd; cat ~/.hermes/skills/one.md"], { cwd });
+    expect(ran).toMatchObject({ code: 0, stdout: "/workspace\na skill" });
+    expect(ran.stderr).toContain("container_disk: the docker backend cannot enforce this");
+  });
+});
