@@ -44,13 +44,16 @@ export class StatusLine {
     // Drawing would wipe a line of output that is not finished.
     if (!this.#progress || !this.#atLineStart) return;
     const { message, done = 0, total } = this.#progress;
-    const share = total ? bar(Math.min(1, done / total)) : "";
+    const columns = this.#stream.columns || 80;
+    const share = total ? gauge(Math.min(1, done / total), columns) : "";
     const line = `${SPINNER[this.#frames++ % SPINNER.length]} ${share}${message.replace(/\p{Cc}/gu, " ")}`;
-    this.#stream.write(ERASE_LINE + line.slice(0, (this.#stream.columns || 80) - 1));
+    this.#stream.write(ERASE_LINE + line.slice(0, columns - 1));
     this.#timer = setTimeout(() => this.#draw(), REDRAW_MS).unref();
   }
 }
 
-function bar(share: number): string {
-  return `${"█".repeat(Math.floor(BAR_WIDTH * share)).padEnd(BAR_WIDTH, "░")} ${Math.floor(100 * share)}% `;
+/** On a narrow terminal, the message matters more than the bar. */
+function gauge(share: number, columns: number): string {
+  const bar = columns < 3 * BAR_WIDTH ? "" : `${"█".repeat(BAR_WIDTH * share).padEnd(BAR_WIDTH, "░")} `;
+  return `${bar}${Math.floor(100 * share)}% `;
 }
