@@ -7,9 +7,9 @@ beforeEach(() => {
   return () => vi.useRealTimers().unstubAllEnvs();
 });
 
-function screen(isTTY = true) {
+function screen(isTTY = true, columns = 20) {
   const writes: string[] = [];
-  const stream = { isTTY, columns: 20, write: (text: string) => writes.push(text) };
+  const stream = { isTTY, columns, write: (text: string) => writes.push(text) };
   return { writes, status: new StatusLine(stream as unknown as NodeJS.WriteStream) };
 }
 
@@ -30,4 +30,11 @@ test("nothing is drawn for a quick step, off a terminal, or over an unfinished l
   quick.status.clear();
   vi.advanceTimersByTime(1000);
   expect([...quick.writes, ...piped.writes, ...unfinished.writes]).toEqual([]);
+});
+
+test("a step of known size gets a bar where there is room", () => {
+  const { writes, status } = screen(true, 80);
+  status.show({ message: "Pushing", done: 1, total: 4 });
+  vi.advanceTimersByTime(400);
+  expect(writes).toEqual(["\r\x1b[K⠋ █████░░░░░░░░░░░░░░░ 25% Pushing"]);
 });
