@@ -59,6 +59,25 @@ command("run <program.py>", async () => (await import("./run.ts")).run)
   .option("-t, --timeout <time>", "such as 30s or 5m (default: 1m)")
   .option("--json", "print the whole response");
 
+command("doctor", async () => (await import("./doctor.ts")).doctor)
+  .description("show for each backend whether it can be used, why not, and the fix")
+  .option("--json", "print the verdicts, which hold no path and no credential");
+
+command("verify", async () => (await import("./verify.ts")).verify)
+  .description("run the conformance suite on the configured backend")
+  .option("--only <text>", "run the cases whose topic or name holds this text")
+  .option("--json", "print the result as JSON");
+
+command("ps", async () => (await import("./ps.ts")).ps)
+  .description("list the sandboxes that Guesthouse has made")
+  .option("--snapshots", "list snapshots instead")
+  .option("--json", "print the list as JSON");
+
+command("rm [sandbox...]", async () => (await import("./rm.ts")).rm)
+  .description("end sandboxes and delete their files, by id or by task")
+  .option("--all", "remove all that ps lists")
+  .option("--snapshots", "remove snapshots instead");
+
 command("trust", async () => (await import("./trust.ts")).trustConfig).description(
   "let the config file, as it now stands, start programs on this machine",
 );
