@@ -82,7 +82,7 @@ terminal:
 `;
     const cwd = project({ "config.yaml": config, "skills/one.md": "a skill" });
     const ran = await cli(["exec", "--config", "config.yaml", "--", "pwd; cat ~/.hermes/skills/one.md"], { cwd });
-    expect(ran).toMatchObject({ code: 0, stdout: "/workspace\na skill" });
+    expect(ran, ran.stderr).toMatchObject({ code: 0, stdout: "/workspace\na skill" });
     expect(ran.stderr).toContain("container_disk: the docker backend cannot enforce this");
   });
 });
