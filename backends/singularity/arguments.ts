@@ -8,7 +8,7 @@ import type { Image } from "./image.ts";
 import type { Options } from "./options.ts";
 
 export const WORK_FOLDER = "/workspace";
-export const SUBFOLDERS = ["overlay", "home", "workspace"];
+export const SUBFOLDERS = ["overlay/upper", "home", "workspace", "tmp", "var_tmp"];
 
 /** Enough to install packages. By default root would keep them all, and could undo every mount. */
 const ROOT_CAPABILITIES = "CAP_CHOWN,CAP_DAC_OVERRIDE,CAP_FOWNER,CAP_FSETID,CAP_KILL,CAP_SETGID,CAP_SETUID";
@@ -31,13 +31,20 @@ export function execArguments(options: Options, image: Image, host: { folder: st
     ...(cpu ? ["--cpus", String(cpu)] : []),
     // Without these, /tmp and the home folder would share 64 MB of memory.
     ...["--workdir", folder, ...mount(join(folder, "home"), homedir)],
-    ...binds(options.binds, join(folder, "workspace")),
+    // Of two mounts at one place, Apptainer skips the second.
+    ...(bindsWorkFolder(options) ? [] : mount(join(folder, "workspace"), WORK_FOLDER)),
+    ...binds(options.binds),
     ...mount(pipes, PIPES_MOUNT, "ro"),
     ...["--pwd", WORK_FOLDER, image.path, "sh"],
   ];
 }
 
-function binds(written: readonly string[], workspace: string): string[] {
+/** Whether the work folder is the host's, and so not among the sandbox's own files. */
+export function bindsWorkFolder(options: Options): boolean {
+  return options.binds.some((bind) => hostPath(bind.split(":")[1] ?? bind) === WORK_FOLDER);
+}
+
+function binds(written: readonly string[]): string[] {
   const parsed = written.map((bind) => {
     const [path = "", target = hostPath(path), mode] = bind.split(":");
     return { source: hostPath(path), target, mode };
@@ -46,9 +53,7 @@ function binds(written: readonly string[], workspace: string): string[] {
   if (missing) {
     throw new GuesthouseError("invalid_argument", `${missing.source} does not exist. Create it, or correct binds.`);
   }
-  // Of two mounts at one place, Apptainer skips the second.
-  const own = parsed.some(({ target }) => hostPath(target) === WORK_FOLDER) ? [] : mount(workspace, WORK_FOLDER);
-  return [...own, ...parsed.flatMap(({ source, target, mode }) => mount(source, target, mode))];
+  return parsed.flatMap(({ source, target, mode }) => mount(source, target, mode));
 }
 
 /** Unlike `--bind`, this takes a line of CSV, so a path may hold a comma. */

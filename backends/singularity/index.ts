@@ -7,7 +7,8 @@ import { type Finding, notConfigured, programMissing } from "../../src/environme
 import { launcherVariables } from "../launcher.ts";
 import { hostPath, listSandboxes, sandboxesRoot } from "../supervised/folders.ts";
 import { openSupervised, probeHost, type Recipe } from "../supervised/sandbox.ts";
-import { execArguments, SUBFOLDERS, WORK_FOLDER } from "./arguments.ts";
+import { listSnapshots } from "../supervised/snapshots.ts";
+import { bindsWorkFolder, execArguments, SUBFOLDERS, WORK_FOLDER } from "./arguments.ts";
 import { isSource, prepareImage, temporaryFilesIn } from "./image.ts";
 import { type Options, optionsSchema, type SingularityOptions } from "./options.ts";
 
@@ -21,9 +22,10 @@ export class SingularityEnvironment extends BaseEnvironment<Options> {
     channel: "bytes",
     stdin: "piped",
     isolates: true,
-    enforces: ["network", "cpu", "memory", "persistent"],
+    enforces: ["network", "cpu", "memory", "persistent", "snapshot"],
     probe: async (options) => (await probeHost()) ?? probe(options),
     list: (options) => listSandboxes("singularity", options),
+    listSnapshots: (options) => listSnapshots("singularity", options),
   };
 
   readonly workFolder = WORK_FOLDER;
@@ -43,6 +45,7 @@ export class SingularityEnvironment extends BaseEnvironment<Options> {
     const recipe: Recipe = {
       image: image.identity,
       subfolders: SUBFOLDERS,
+      saved: bindsWorkFolder(options) ? undefined : SUBFOLDERS,
       launched: options.launcher.length > 0,
       command: (host) => ({
         argv: [...options.launcher, program, ...execArguments(options, image, host)],

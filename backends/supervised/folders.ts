@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
-import { constants, type FileHandle, mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { existsSync } from "node:fs";
+import { constants, type FileHandle, mkdir, open, readdir, readFile, rename, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { z } from "zod";
@@ -51,10 +52,11 @@ export function sandboxesRoot(backend: string, { sandboxDir }: FolderOptions): s
   return join(hostPath(sandboxDir ?? stateFolder("sandboxes")), backend);
 }
 
-/** Makes a sandbox's folder, or finds that of a persistent one. */
+/** Makes a sandbox's folder and has it filled, or finds that of a persistent one. */
 export async function claimFolder(
   { id, backend, options }: { id: string; backend: { name: string }; options: FolderOptions },
   image: string | null,
+  fill?: (folder: string) => Promise<void>,
 ): Promise<SandboxFolder> {
   const root = sandboxesRoot(backend.name, options);
   const taskId = options.taskId ?? (options.persistent ? "default" : null);
@@ -64,15 +66,16 @@ export async function claimFolder(
   try {
     await mkdir(draft, { recursive: true, mode: 0o700 });
     await writeFile(join(draft, "sandbox.json"), JSON.stringify(record));
+    if (path === draft || !existsSync(path)) await fill?.(draft);
     // Of two processes that make the same persistent sandbox, one finds the other's whole record.
     await rename(draft, path);
     return { path, record, isNew: true };
   } catch (error) {
+    if (existsSync(draft)) await removeFolder(draft);
     if (!hasCode(error, "ENOTEMPTY", "EEXIST")) {
       throw toGuesthouseError(error, "start_failed", `Could not write to ${root}. Set sandboxDir to another folder`);
     }
   }
-  await rm(draft, { recursive: true });
   const found = await readRecord(path);
   if (found) return { path, record: found, isNew: false };
   throw new GuesthouseError("start_failed", `${path} is damaged, or from a later release. Move it away, or upgrade.`);
@@ -119,7 +122,7 @@ function openStopPipe(folder: string): Promise<FileHandle | undefined> {
 }
 
 /** A folder with no record is not ours. */
-async function readRecord(folder: string): Promise<SandboxRecord | undefined> {
+export async function readRecord(folder: string): Promise<SandboxRecord | undefined> {
   try {
     return recordSchema.safeParse(JSON.parse(await readFile(join(folder, "sandbox.json"), "utf8"))).data;
   } catch (error) {

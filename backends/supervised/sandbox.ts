@@ -8,6 +8,7 @@ import { readScript } from "../../src/environment/shell/script.ts";
 import { type Finding, programMissing } from "../../src/environment/verdict.ts";
 import { awaitLaunch } from "../launcher.ts";
 import { claimFolder, type FolderOptions, removeFolder, type SandboxFolder } from "./folders.ts";
+import { restoreSnapshot, saveSnapshot } from "./snapshots.ts";
 import { Spawner } from "./spawner.ts";
 import { LOCKED, NOT_REMOVED, type Supervised, supervise } from "./supervisor.ts";
 
@@ -24,6 +25,8 @@ export interface Recipe {
   command(host: { folder: string; pipes: string }): { argv: string[]; env: NodeJS.ProcessEnv };
   /** Whether the sandbox may be on another machine, where the host's pipes do not reach. */
   launched?: boolean;
+  /** The subfolders that a snapshot holds. Without them there are no snapshots. */
+  saved?: readonly string[] | undefined;
 }
 
 /** What is wrong with this host, for any sandbox that is made of Linux namespaces. */
@@ -44,7 +47,7 @@ export async function openSupervised(
   recipe: Recipe,
   signal: AbortSignal,
 ): Promise<Sandbox> {
-  const folder = await claimFolder(owner, recipe.image);
+  const folder = await claimFolder(owner, recipe.image, (draft) => restoreSnapshot(owner, draft, recipe.image));
   const { id, image, taskId } = folder.record;
   if (image !== recipe.image) {
     throw new GuesthouseError(
@@ -60,8 +63,11 @@ export async function openSupervised(
     const code = await first.exited;
     if (remove && (owner.options.persistent || code === NOT_REMOVED || code === null)) await removeFolder(folder.path);
   };
+  const { saved } = recipe;
   return {
     id,
+    created: folder.isNew,
+    ...(saved && { snapshot: () => saveSnapshot(owner, folder, saved) }),
     startProcess: (argv, abort) => spawner.startProcess(argv, abort),
     stop: () => end(false),
     destroy: () => end(true),

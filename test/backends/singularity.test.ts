@@ -77,6 +77,23 @@ describeWith("apptainer", "singularity", () => {
     expect(existsSync(join(lab.apptainerImage, "etc/note"))).toBe(false);
   });
 
+  test("forks of a snapshot have its files, deletions and shell state, and are independent", async () => {
+    const { create, leftovers } = await isolated(base);
+    const origin = await create();
+    await check(origin, "echo 1 | tee file ~/file /tmp/file; rm -r /etc/apt /etc/issue; mkdir /etc/apt; export A=1");
+    const snapshot = await origin.snapshot();
+    await origin.cleanup();
+    for (const fork of await Promise.all([create({ snapshot }), create({ snapshot })])) {
+      const read = "[ ! -e /etc/issue ] && ls /etc/apt && cat file ~/file /tmp/file && echo $A | tee -a file";
+      await check(fork, read, { stdout: "1\n".repeat(4) });
+      await fork.cleanup();
+    }
+    await expect(create({ snapshot, image: await temporaryFolder() })).rejects.toThrow(/made from the image/);
+    await (await origin.backend.listSnapshots(origin.options))[0].remove();
+    await expect(create({ snapshot })).rejects.toThrow(/no snapshot/);
+    expect(await leftovers()).toEqual([]);
+  });
+
   test("an image that is missing or is none is an error, and leaves nothing", async () => {
     const { create, leftovers } = await isolated(base);
     await expect(create({ image: "python:3.13" })).rejects.toMatchObject({ verdict: { reason: "not_configured" } });

@@ -1,0 +1,55 @@
+import { randomUUID } from "node:crypto";
+import { existsSync, mkdirSync } from "node:fs";
+import { expect, onTestFinished, test } from "vitest";
+import { stateFolder } from "../../src/environment/user-folders.ts";
+import { createEnvironment } from "../../src/index.ts";
+import { cli, project } from "../support/cli.ts";
+import { describeWith, lab } from "../support/lab.ts";
+
+const run = (...args: string[]) => cli(args, { cwd: project() });
+const listed = async (...flags: string[]) => JSON.parse((await run("ps", "--json", ...flags)).stdout).sandboxes;
+
+async function leaveStopped(options) {
+  await (await createEnvironment({ persistent: true, autoSourceBashrc: false, ...options })).cleanup();
+}
+
+describeWith(["docker", "apptainer"], "ps and rm", () => {
+  test("they span the backends, and remove nothing on a name that is unknown or ambiguous", async () => {
+    const taskId = randomUUID();
+    onTestFinished(async () => void (await run("rm", "--env", "docker", taskId)));
+    await leaveStopped({ backend: "docker", image: lab.pythonImage, taskId });
+    await leaveStopped({ backend: "singularity", image: lab.apptainerImage, taskId });
+    const ours = async () => (await listed()).filter((sandbox) => sandbox.taskId === taskId);
+    const found = await ours();
+    expect(found.map(({ backend, state }) => `${backend} ${state}`).sort()).toEqual([
+      "docker stopped",
+      "singularity stopped",
+    ]);
+    const ids = found.map(({ id }) => id.slice(0, 12));
+    expect(await run("rm", taskId)).toMatchObject({ code: 125, stderr: expect.stringContaining("several") });
+    expect(await run("rm", ...ids, "unknown")).toMatchObject({ code: 125, stdout: "" });
+    expect(await run("rm", ...ids)).toMatchObject({ code: 0, stdout: `${ids.join("\n")}\n` });
+    expect(await ours()).toEqual([]);
+  });
+
+  test("--all spares a folder that is not ours, and the work folder", async () => {
+    const cwd = project({ file: "the user's" });
+    await leaveStopped({ backend: "bubblewrap", cwd, taskId: "mine" });
+    const stranger = stateFolder("sandboxes", "bubblewrap", "stranger");
+    mkdirSync(stranger);
+    expect((await run("ps", "--env", "bubblewrap")).stdout).toMatch(/^ID .*\n\w{12} +bubblewrap +mine +stopped .*\n$/);
+    expect((await run("rm", "--env", "bubblewrap", "--all")).code).toBe(0);
+    expect(await listed("--env", "bubblewrap")).toEqual([]);
+    expect([stranger, `${cwd}/file`].map(existsSync)).toEqual([true, true]);
+  });
+});
+
+test("an engine that is down is news only if it is the chosen backend", async () => {
+  const cwd = project();
+  const options = { cwd, env: { DOCKER_HOST: `unix://${cwd}/absent.sock` } };
+  expect(await cli(["ps"], options)).toMatchObject({ code: 0, stderr: "" });
+  expect(await cli(["ps", "--env", "docker"], options)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("cannot be listed"),
+  });
+});
