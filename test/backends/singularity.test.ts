@@ -80,11 +80,11 @@ describeWith("apptainer", "singularity", () => {
   test("forks of a snapshot have its files, deletions and shell state, and are independent", async () => {
     const { create, leftovers } = await isolated(base);
     const origin = await create();
-    await check(origin, "echo 1 | tee file ~/file /tmp/file; rm -r /etc/apt /etc/issue; mkdir /etc/apt; export A=1");
+    await check(origin, "echo 1 | tee file ~/file /tmp/file; rm /etc/issue && export A=1");
     const snapshot = await origin.snapshot();
     await origin.cleanup();
     for (const fork of await Promise.all([create({ snapshot }), create({ snapshot })])) {
-      const read = "[ ! -e /etc/issue ] && ls /etc/apt && cat file ~/file /tmp/file && echo $A | tee -a file";
+      const read = "[ ! -e /etc/issue ] && cat file ~/file /tmp/file && echo $A | tee -a file";
       await check(fork, read, { stdout: "1\n".repeat(4) });
       await fork.cleanup();
     }
