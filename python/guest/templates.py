@@ -21,6 +21,8 @@ _MODULES = (
     *("guest.seccomp", "guest.confinement", "guest.child", "guest.template"),
 )
 _SPARES = 2
+# Some builds of Python cannot start without this. The template then clears it.
+_LOADER_VARIABLES = {name: value for name, value in os.environb.items() if name == b"LD_LIBRARY_PATH"}
 
 
 class TemplateFailed(Exception):
@@ -76,7 +78,7 @@ class Template:
         argv = [sys.executable, "-B", "-X", "utf8", "-c", sources["guest.boot"], str(len(payload))]
         self._link, theirs = socket.socketpair()
         with theirs, open(os.devnull, "r+b", buffering=0) as null:
-            self._job = Job(argv, {}, [null.fileno()] * 3 + [theirs.fileno()])
+            self._job = Job(argv, _LOADER_VARIABLES, [null.fileno()] * 3 + [theirs.fileno()])
         self._payload = payload
         self.enforced: list[str] = []
 

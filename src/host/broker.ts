@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { z } from "zod";
 import { abortable, after, onAbort } from "../environment/abort.ts";
 import { GuesthouseError, messageOf } from "../environment/errors.ts";
@@ -12,6 +13,7 @@ import { type Ending, type Receipt, RunStopped } from "./response.ts";
 
 /** Each refusal leaves a receipt too, so a program cannot be allowed to collect them without end. */
 const MAX_CALLS_PAST_BUDGET = 1000;
+const MAX_EDITS = 20;
 const MAX_MESSAGE_LENGTH = 4000;
 
 type Failure = Exclude<Reply, { outcome: "ok" }>;
@@ -114,7 +116,7 @@ export class Broker {
       throw denial("arguments_too_large", overLimit(`The call to ${name}`, bytes, plan, "maxRequestBytes"));
     }
     this.#checkOwnBudget(capability);
-    const { action, input } = await this.#authorize(capability, sequence, given, false);
+    const { action, input } = await this.#authorize(capability, sequence, given, 0);
     // Once more, since other threads' calls may have been allowed meanwhile.
     this.#dispatched.set(name, this.#checkOwnBudget(capability) + 1);
     await overseer.before({ type: "call_starting", action }).catch((error: unknown) => {
@@ -133,7 +135,7 @@ export class Broker {
     capability: Capability,
     sequence: number,
     given: unknown,
-    edited: boolean,
+    edits: number,
   ): Promise<{ action: CallAction; input: unknown }> {
     const { overseer, stop } = this.#setup;
     const { name, effects = true } = capability;
@@ -147,12 +149,14 @@ export class Broker {
       capability: name,
       arguments: given,
       effects,
-      edited,
+      edited: edits > 0,
     };
     const decision = await overseer.ask(action, stop.signal);
     if (!decision.allow) throw denial("policy_denied", `The call to ${name} was denied. ${decision.reason}`);
-    if (decision.arguments === undefined) return { action, input: parsed.data };
-    return this.#authorize(capability, sequence, decision.arguments, true);
+    const { arguments: wanted = given } = decision;
+    if (isDeepStrictEqual(wanted, given)) return { action, input: parsed.data };
+    if (edits === MAX_EDITS) throw denial("policy_denied", `The arguments of ${name} were edited ${edits} times over.`);
+    return this.#authorize(capability, sequence, wanted, edits + 1);
   }
 
   async #dispatch(capability: Capability, input: unknown, sequence: number): Promise<unknown> {

@@ -15,14 +15,14 @@ export class Clock {
   start(): void {
     if (--this.#holds > 0) return;
     this.#since = performance.now();
-    this.#timer = setTimeout(this.#onExpiry, this.#leftMs);
+    // A Guest that is always in the middle of a call would otherwise put the timer off for ever.
+    if (this.#leftMs === 0) this.#onExpiry();
+    else this.#timer = setTimeout(this.#onExpiry, this.#leftMs);
   }
 
   stop(): void {
     if (this.#holds++ > 0) return;
     clearTimeout(this.#timer);
     this.#leftMs = Math.max(0, this.#leftMs - (performance.now() - this.#since));
-    // A Guest that is always in the middle of a call would otherwise put the timer off for ever.
-    if (this.#leftMs === 0) this.#onExpiry();
   }
 }

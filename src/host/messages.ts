@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { HeadAndTail } from "../environment/head-and-tail.ts";
 import { KiB } from "../environment/units.ts";
 import { isTooDeep, MAX_DEPTH } from "./json.ts";
 import type { Limits } from "./limits.ts";
@@ -65,11 +66,11 @@ export class MessageReader {
   started = false;
   last: LastMessage | undefined;
   readonly #maxLineBytes: number;
-  #pieces: Buffer[] = [];
-  #heldBytes = 0;
+  #line: HeadAndTail;
 
   constructor({ maxRequestBytes, maxResponseBytes }: Limits) {
     this.#maxLineBytes = wireLimit(Math.max(maxRequestBytes, maxResponseBytes)) + ENVELOPE_BYTES;
+    this.#line = new HeadAndTail(this.#maxLineBytes);
   }
 
   /** Yields the calls in `chunk`. A thread may still be calling after the last line, and that is ignored. */
@@ -86,16 +87,13 @@ export class MessageReader {
   }
 
   #hold(piece: Buffer): void {
-    this.#heldBytes += piece.length;
-    if (this.#heldBytes > this.#maxLineBytes) throw broken("a message that is larger than the limits allow");
-    // A Guest that sends a byte at a time must not cost an object for each.
-    if (this.#pieces.push(piece) % 4096 === 0) this.#pieces.push(Buffer.concat(this.#pieces.splice(-2048)));
+    this.#line.add(piece);
+    if (this.#line.total > this.#maxLineBytes) throw broken("a message that is larger than the limits allow");
   }
 
   #takeLine(): GuestMessage | undefined {
-    const line = Buffer.concat(this.#pieces);
-    this.#pieces = [];
-    this.#heldBytes = 0;
+    const line = this.#line.bytes();
+    this.#line = new HeadAndTail(this.#maxLineBytes);
     if (!this.started && line.length === 0) {
       this.started = true;
       return undefined;

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
 import { onAbort } from "../environment/abort.ts";
 import type { OutputStream } from "../environment/driver.ts";
 import { hasCode, messageOf } from "../environment/errors.ts";
@@ -70,6 +71,7 @@ export class Run {
     const { limits, environment, authorize, observe, respond } = settings;
     this.#setup = setup;
     this.#options = options;
+    setMaxListeners(0, this.#stop.signal); // each call that is under way listens
     this.#scope = {
       runIdentity: { id: randomUUID(), label: null, codeDigest: null, planHash: plan.hash, parentExecutionId: null },
       executionId: randomUUID(),
@@ -169,7 +171,8 @@ export class Run {
 
   #endingOfBreak(error: unknown): Ending {
     if (hasCode(error, "outcome_unknown")) return endingOf(error, "ambiguous", "guest");
-    return endingOf(this.#stop.signal.reason ?? error, "ambiguous", "guest");
+    const reason = this.#stop.signal.reason ?? error;
+    return this.#reader.started ? endingOf(reason, "ambiguous", "guest") : endingOf(reason, "not_started", "admission");
   }
 
   async #export(ending: Ending): Promise<Ending> {

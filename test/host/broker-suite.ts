@@ -131,20 +131,23 @@ export function describeBroker(hostOptions = {}) {
         fix: { allow: true, arguments: { sku: "fixed" } },
         spoil: { allow: true, arguments: { sku: 1 } },
         swap: { allow: true, arguments: { sku: "no" } },
-        fixed: { allow: true },
+        fixed: { allow: true, arguments: { sku: "fixed" } },
+        ping: { allow: true, arguments: { sku: "pong" } },
+        pong: { allow: true, arguments: { sku: "ping" } },
       };
       const host = makeHost({
         capabilities: [capability(({ sku }) => sku)],
         authorize: (action) => decisions[action.arguments.sku] ?? Promise.reject(new Error("no rule")),
       });
       const response = await host.run({
-        code: attempts(...["no", "fix", "spoil", "swap", "other"].map((sku) => `shop.price('${sku}')`)),
+        code: attempts(...["no", "fix", "spoil", "swap", "ping", "other"].map((sku) => `shop.price('${sku}')`)),
       });
       expect(response.result[1]).toBe("fixed");
       expect(outcomes(response)).toEqual([
         "policy_denied",
         "ok",
         "invalid_arguments",
+        "policy_denied",
         "policy_denied",
         "policy_denied",
       ]);

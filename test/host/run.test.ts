@@ -1,11 +1,15 @@
+import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
+import { readdir, writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { until } from "../../src/conformance/case.ts";
 import { deferred } from "../../src/environment/abort.ts";
 import { createEnvironment } from "../../src/index.ts";
-import { isRunning } from "../support/processes.ts";
+import { isRunning, temporaryFolder } from "../support/processes.ts";
 import { endOf, resultOf, useHosts } from "./support.ts";
 
 const makeHost = useHosts();
@@ -157,4 +161,28 @@ test("a module that cannot be preloaded is named", async () => {
   const response = await makeHost({ preload: ["no_such_module"] }).run({ code: "" });
   expect(endOf(response)).toBe("not_started admission template_failed");
   expect(response.error.message).toContain("no_such_module");
+});
+
+test("a Guest sees a virtual environment's packages, and its Host can be closed while one is being preloaded", async () => {
+  const folder = await temporaryFolder();
+  await promisify(execFile)("python3", ["-m", "venv", "--without-pip", folder]);
+  const [version] = await readdir(join(folder, "lib"));
+  const install = (name, source) => writeFile(join(folder, "lib", version, "site-packages", `${name}.py`), source);
+  await install("quick", "VALUE = 7");
+  await install("slow", `import os, time\nos.mkdir("${folder}/pid-%d" % os.getpid())\ntime.sleep(600)`);
+  const environment = await createEnvironment({
+    backend: "local",
+    autoSourceBashrc: false,
+    python: join(folder, "bin/python"),
+  });
+  onTestFinished(() => environment.cleanup());
+  expect(await resultOf(makeHost({ environment }), "from quick import VALUE as result")).toBe(7);
+
+  const host = makeHost({ environment, preload: ["slow"] });
+  const response = host.run({ code: "" });
+  const mark = async () => (await readdir(folder)).find((name) => name.startsWith("pid-"));
+  await until("the import has begun", mark);
+  await host.close();
+  expect(endOf(await response)).toBe("cancelled admission cancelled");
+  expect(isRunning(Number((await mark()).slice("pid-".length)))).toBe(false);
 });

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { until } from "../../src/conformance/case.ts";
 import { deferred } from "../../src/environment/abort.ts";
@@ -213,4 +213,16 @@ test("a Run on a synced folder in the sandbox sees the host's latest files, and 
   const host = makeHost({ environment, workspace: { remote: ".", write: true } });
   await resultOf(host, "open('c.txt', 'w').write(open('a.txt').read() + open('b.txt').read())");
   expect(await readFile(join(folder, "c.txt"), "utf8")).toBe("new command");
+});
+
+test("an environment's cleanup removes the mirror of a Host that was never closed", async () => {
+  const [remote, temporary] = [await temporaryFolder(), await temporaryFolder()];
+  const environment = await createEnvironment({ backend: "local", autoSourceBashrc: false });
+  onTestFinished(() => environment.cleanup());
+  vi.stubEnv("TMPDIR", temporary);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  await resultOf(makeHost({ environment, workspace: { remote, write: true } }), "");
+  expect(await readdir(temporary)).toEqual([expect.stringMatching(/^guesthouse-workspace-/)]);
+  await environment.cleanup();
+  expect(await readdir(temporary)).toEqual([]);
 });

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { constants } from "node:os";
 import { z } from "zod";
-import { abortable } from "../../environment/abort.ts";
+import { abortable, after } from "../../environment/abort.ts";
 import type { BaseEnvironment } from "../../environment/base.ts";
 import type { Connection } from "../../environment/resident/connection.ts";
 import { cpuSecondsOf } from "../limits.ts";
@@ -11,6 +11,7 @@ import type { GuestRuntime, Launch, Offer, RunningGuest } from "../runtime.ts";
 import { SandboxCopies } from "../workspace/sandbox-copies.ts";
 import { describeGuests } from "./confinement.ts";
 
+const START_TIMEOUT_MS = 300_000;
 const STDOUT_LANE = 1;
 const STDERR_LANE = 2;
 
@@ -24,6 +25,7 @@ const exitSchema = z.object({ exitCode: z.int().nullable(), signal: z.int().null
 export class NativeRuntime implements GuestRuntime {
   readonly #environment: BaseEnvironment;
   readonly #template;
+  readonly #closing = new AbortController();
   readonly #workspace: HostSettings["workspace"];
   #copies: SandboxCopies | undefined;
   /** A new connection is a new resident, which has no template yet. */
@@ -45,6 +47,7 @@ export class NativeRuntime implements GuestRuntime {
   }
 
   async close(): Promise<void> {
+    this.#closing.abort();
     const connection = this.#prepared?.connection;
     this.#prepared = undefined;
     try {
@@ -67,9 +70,11 @@ export class NativeRuntime implements GuestRuntime {
   }
 
   async #makeOffer(connection: Connection): Promise<Offer> {
-    const { value } = await connection.open("guest.service:prepare", this.#template).result(preparedSchema);
+    const call = connection.open("guest.service:prepare", this.#template, { signal: this.#closing.signal });
+    using _ = after(START_TIMEOUT_MS, () => call.cancel());
+    const { value } = await call.result(preparedSchema);
     if ("problem" in value) {
-      const advice = "Check that the sandbox's Python can import every module in preload.";
+      const advice = "Check that the sandbox's Python can import every module in preload, within five minutes.";
       throw refusal("template_failed", `Python could not get ready (${value.problem.slice(0, 2000)}). ${advice}`);
     }
     const description = describeGuests(value.enforced, this.#environment, this.#template.settings);

@@ -13,6 +13,22 @@ import type { WorkspaceSettings } from "./options.ts";
 import { type Fork, HostOrigin, type Origin, SandboxOrigin, syncOf } from "./origin.ts";
 import { sandboxFiles } from "./sandbox-files.ts";
 
+const open = new WeakMap<BaseEnvironment, Set<SandboxCopies>>();
+
+/** An environment's cleanup lets go of these, so that a Host that was never closed leaves no watch or mirror. */
+function openOn(environment: BaseEnvironment): Set<SandboxCopies> {
+  const known = open.get(environment);
+  if (known) return known;
+  const all = new Set<SandboxCopies>();
+  open.set(environment, all);
+  environment.intercept({
+    async close() {
+      for (const copies of all) await copies.close();
+    },
+  });
+  return all;
+}
+
 /** Makes each Run's copy of the workspace, in a folder of the resident's. */
 export class SandboxCopies {
   readonly #environment: BaseEnvironment;
@@ -59,8 +75,11 @@ export class SandboxCopies {
 
   async close(): Promise<void> {
     if (!this.#made) return;
-    await this.#made.origin.close();
-    await this.#remove(this.#made.folder);
+    const { folder, origin } = this.#made;
+    this.#made = undefined;
+    openOn(this.#environment).delete(this);
+    await origin.close();
+    await this.#remove(folder);
   }
 
   async #export(origin: Origin, { copy, unsent }: Fork, review: Review, signal: AbortSignal): Promise<Change[]> {
@@ -108,6 +127,7 @@ export class SandboxCopies {
     const origin = remote
       ? new SandboxOrigin(this.#environment, this.#workspace, remote)
       : await HostOrigin.open(this.#environment, this.#workspace, `${folder}/master`);
+    openOn(this.#environment).add(this);
     return { folder, origin };
   }
 
