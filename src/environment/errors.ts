@@ -23,6 +23,7 @@ export type ErrorCode =
   | "backend_error"
   | "limit_exceeded"
   | "sync_failed"
+  | "records_failed"
   | FileErrorCode;
 
 export interface ErrorDetails {
