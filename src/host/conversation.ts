@@ -1,3 +1,4 @@
+import { MiB } from "../environment/units.ts";
 import type { Broker } from "./broker.ts";
 import type { CallMessage, MessageReader } from "./messages.ts";
 import type { GuestExit, Launch, Offer, RunningGuest } from "./runtime.ts";
@@ -5,13 +6,16 @@ import { Turnstile } from "./turnstile.ts";
 
 /** Past this, the Guest is held back. A call keeps its place until its reply is on its way, which bounds memory. */
 const MAX_CALLS_AT_ONCE = 64;
+/** Fewer of those that the program can make as large as the limits allow, by their arguments or by a file. */
+const MAX_HEAVY_CALLS_AT_ONCE = 4;
 
 /** Starts a Guest, takes its calls to the Broker, and brings the replies back. */
 export class Conversation {
   readonly #reader: MessageReader;
   readonly #broker: Broker;
   readonly #stop: AbortController;
-  readonly #turnstile = new Turnstile(MAX_CALLS_AT_ONCE);
+  readonly #light = new Turnstile(MAX_CALLS_AT_ONCE);
+  readonly #heavy = new Turnstile(MAX_HEAVY_CALLS_AT_ONCE);
   readonly #underWay = new Set<Promise<void>>();
   readonly #guest: RunningGuest;
   #sent = Promise.resolve();
@@ -42,8 +46,9 @@ export class Conversation {
   async #read(chunk: Buffer): Promise<void> {
     if (this.#stop.signal.aborted) return;
     try {
-      for (const call of this.#reader.push(chunk)) {
-        const place = await this.#turnstile.enter(this.#stop.signal);
+      for (const [call, bytes] of this.#reader.push(chunk)) {
+        const isHeavy = bytes > MiB || call.name.startsWith("workspace.");
+        const place = await (isHeavy ? this.#heavy : this.#light).enter(this.#stop.signal);
         const answered = this.#answer(call, place).then(() => void this.#underWay.delete(answered));
         this.#underWay.add(answered);
       }

@@ -73,14 +73,15 @@ export class MessageReader {
     this.#line = new HeadAndTail(this.#maxLineBytes);
   }
 
-  /** Yields the calls in `chunk`. A thread may still be calling after the last line, and that is ignored. */
-  *push(chunk: Buffer): Generator<CallMessage> {
+  /** Yields the calls in `chunk`, each with its size. A thread may still be calling after the last line, and that is ignored. */
+  *push(chunk: Buffer): Generator<[CallMessage, number]> {
     let start = 0;
     for (let end = chunk.indexOf(NEWLINE); end !== -1 && !this.last; end = chunk.indexOf(NEWLINE, start)) {
       this.#hold(chunk.subarray(start, end));
       start = end + 1;
+      const bytes = this.#line.total;
       const message = this.#takeLine();
-      if (message?.type === "call") yield message;
+      if (message?.type === "call") yield [message, bytes];
       else this.last = message;
     }
     if (!this.last && start < chunk.length) this.#hold(chunk.subarray(start));

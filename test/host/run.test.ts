@@ -89,6 +89,21 @@ result = list(ThreadPoolExecutor(32).map(square, range(100)))`;
   expect(await resultOf(host, code)).toEqual(Array.from({ length: 100 }, (_, n) => n * n));
 });
 
+test("only a few large calls are served at once, so that threads cannot fill the Host's memory", async () => {
+  const four = deferred();
+  let [open, most] = [0, 0];
+  const handler = async () => {
+    most = Math.max(most, ++open);
+    if (open === 4) four.resolve(sleep(300));
+    await four.promise;
+    open--;
+  };
+  const host = makeHost({ capabilities: [{ name: "store", input: z.object({ text: z.string() }), handler }] });
+  const code = `from concurrent.futures import ThreadPoolExecutor
+result = len(list(ThreadPoolExecutor(8).map(store, ["x" * 1_100_000] * 8)))`;
+  expect([await resultOf(host, code), most]).toEqual([8, 4]);
+});
+
 test("Runs past the limit wait their turn, and can be cancelled meanwhile", async () => {
   const host = makeHost({ limits: { maxParallelRuns: 1 } });
   const first = await begin(host);
