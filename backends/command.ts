@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
 import type { z } from "zod";
 import type { Backend, Hooks, Sandbox, SandboxProcess } from "../src/environment/backend.ts";
 import { BaseEnvironment } from "../src/environment/base.ts";
 import { findProgram, startChildProcess } from "../src/environment/child-process.ts";
+import { digest, taskName } from "../src/environment/digest.ts";
 import { commonOptionsSchema } from "../src/environment/options.ts";
 import { notConfigured, programMissing } from "../src/environment/verdict.ts";
 import { argumentListSchema, awaitLaunch, launcherOptions, launcherVariables } from "./launcher.ts";
@@ -41,7 +41,7 @@ export class CommandEnvironment extends BaseEnvironment<Options> {
   constructor(options: CommandOptions, hooks?: Hooks) {
     super(CommandEnvironment.backend, options, hooks);
     const { persistent, taskId = "default" } = this.options;
-    this.workFolder = `~/.guesthouse-${persistent ? `task-${digest(taskId)}` : this.id}`;
+    this.workFolder = `~/.guesthouse-${persistent ? `task-${taskName(String(taskId))}` : this.id}`;
   }
 
   protected async open(): Promise<Sandbox> {
@@ -67,8 +67,4 @@ export class CommandEnvironment extends BaseEnvironment<Options> {
       throw error;
     }
   }
-}
-
-function digest(value: unknown): string {
-  return createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 16);
 }

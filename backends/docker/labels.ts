@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import type Docker from "dockerode";
 import type { ListedSandbox } from "../../src/environment/backend.ts";
+import { digest } from "../../src/environment/digest.ts";
 import { hasCode } from "../../src/environment/errors.ts";
 import { removeContainer } from "./container.ts";
 import { deadline } from "./engine.ts";
@@ -60,10 +60,6 @@ async function listOurs(docker: Docker, label = OURS): Promise<Docker.ContainerI
 function machineId(): string {
   const linux = () => [readFileSync("/proc/sys/kernel/random/boot_id", "utf8"), readlinkSync("/proc/self/ns/pid")];
   return digest([hostname(), ...(process.platform === "linux" ? linux() : [])]);
-}
-
-export function digest(value: unknown): string {
-  return createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 16);
 }
 
 function isDead(pid: number): boolean {

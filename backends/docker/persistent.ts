@@ -1,12 +1,13 @@
 import type Docker from "dockerode";
 import { z } from "zod";
 import type { Sandbox } from "../../src/environment/backend.ts";
+import { digest, taskName } from "../../src/environment/digest.ts";
 import { GuesthouseError, hasCode } from "../../src/environment/errors.ts";
 import { parseJson } from "./cli-config.ts";
 import { inspect, removeContainer, stopContainer } from "./container.ts";
 import { createSandbox, type Launch, startSandbox, tidy } from "./create.ts";
 import { deadline, unless } from "./engine.ts";
-import { digest, isOurs, labelsFor, SETTINGS } from "./labels.ts";
+import { isOurs, labelsFor, SETTINGS } from "./labels.ts";
 import { userOf } from "./options.ts";
 import { volumesOf } from "./spec.ts";
 
@@ -21,7 +22,7 @@ const fingerprintSchema = z.record(z.string(), z.string());
 export async function openPersistent(launch: Launch): Promise<Sandbox> {
   const { docker } = launch.engine;
   const task = launch.settings.taskId ?? "default";
-  const name = `guesthouse-${task.replace(/[^\w.-]+/g, "-").slice(0, 40)}-${digest(task)}`;
+  const name = `guesthouse-${taskName(task)}`;
   const claim = await claimName(launch, `${name}-claim`, task);
   try {
     const existing = await inspect(docker.getContainer(name));

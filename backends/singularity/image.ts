@@ -3,11 +3,12 @@ import { realpath, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { onAbort } from "../../src/environment/abort.ts";
+import { digest } from "../../src/environment/digest.ts";
 import { GuesthouseError } from "../../src/environment/errors.ts";
 import { readScript } from "../../src/environment/shell/script.ts";
 import { cacheFolder } from "../../src/environment/user-folders.ts";
 import { launcherVariables } from "../launcher.ts";
-import { digest, hostPath } from "../supervised/folders.ts";
+import { hostPath } from "../supervised/folders.ts";
 import { LOCKED, supervise } from "../supervised/supervisor.ts";
 import type { Options } from "./options.ts";
 

@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import type { Backend, Hooks, Sandbox } from "../../src/environment/backend.ts";
 import { BaseEnvironment } from "../../src/environment/base.ts";
+import { taskName } from "../../src/environment/digest.ts";
 import { quoteAll } from "../../src/environment/shell/quote.ts";
 import { type ParsedSshOptions, type SshOptions, sshOptionsSchema } from "./options.ts";
 import { type Hop, resolveRoute } from "./route.ts";
@@ -25,7 +25,7 @@ export class SshEnvironment extends BaseEnvironment<ParsedSshOptions> {
   constructor(options: SshOptions, hooks?: Hooks) {
     super(SshEnvironment.backend, options, hooks);
     const { persistent, taskId = "default" } = this.options;
-    this.workFolder = `~/.guesthouse-${persistent ? taskFolder(taskId) : this.id}`;
+    this.workFolder = `~/.guesthouse-${persistent ? `task-${taskName(taskId)}` : this.id}`;
   }
 
   protected async open(): Promise<Sandbox> {
@@ -42,12 +42,6 @@ export class SshEnvironment extends BaseEnvironment<ParsedSshOptions> {
       destroy: async () => pool.close(),
     };
   }
-}
-
-/** The hash tells apart ids that differ only in what a file name cannot hold. */
-function taskFolder(taskId: string): string {
-  const hash = createHash("sha256").update(taskId).digest("hex").slice(0, 12);
-  return `task-${taskId.replace(/[^\w-]+/g, "-").slice(0, 40)}-${hash}`;
 }
 
 /** One private address may name different machines behind different jump hosts. */

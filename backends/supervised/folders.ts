@@ -1,10 +1,10 @@
-import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { constants, type FileHandle, mkdir, open, readdir, readFile, rename, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { z } from "zod";
 import type { ListedSandbox } from "../../src/environment/backend.ts";
+import { digest } from "../../src/environment/digest.ts";
 import { GuesthouseError, hasCode, toGuesthouseError } from "../../src/environment/errors.ts";
 import { type CommonOptions, pathSchema } from "../../src/environment/options.ts";
 import { resolvePath } from "../../src/environment/paths.ts";
@@ -41,11 +41,6 @@ export interface SandboxFolder {
 /** Makes a path that the user wrote absolute, on the host. */
 export function hostPath(path: string): string {
   return resolve(resolvePath(path, { cwd: process.cwd(), home: homedir() }));
-}
-
-/** A file name for any text. */
-export function digest(text: string): string {
-  return createHash("sha256").update(text).digest("hex").slice(0, 16);
 }
 
 export function sandboxesRoot(backend: string, { sandboxDir }: FolderOptions): string {

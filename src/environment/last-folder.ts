@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
 import { mkdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { z } from "zod";
+import { digest } from "./digest.ts";
 import { hasCode, messageOf } from "./errors.ts";
 import type { Owner, Session } from "./lifecycle.ts";
 import { cwdOf, toRaw } from "./shell/state.ts";
@@ -24,8 +24,8 @@ export class LastFolder {
     this.#session = session;
     this.#firstCwd = cwdOf(session.state);
     // With the first folder in the key, a changed `cwd` option takes effect.
-    const key = JSON.stringify([owner.backend.name, session.sandbox.id, owner.options.taskId, this.#firstCwd]);
-    this.#path = stateFolder("folders", `${createHash("sha256").update(key).digest("hex").slice(0, 32)}.json`);
+    const key = digest([owner.backend.name, session.sandbox.id, owner.options.taskId, this.#firstCwd]);
+    this.#path = stateFolder("folders", `${key}.json`);
   }
 
   async restore(): Promise<void> {

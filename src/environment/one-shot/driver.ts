@@ -1,8 +1,9 @@
 import { setMaxListeners } from "node:events";
 import type { Sandbox } from "../backend.ts";
 import type { Driver, DriverFiles, ShellOutcome, Target } from "../driver.ts";
-import { GuesthouseError, hasCode, messageOf } from "../errors.ts";
+import { hasCode, messageOf } from "../errors.ts";
 import type { Owner } from "../lifecycle.ts";
+import { linkClosed } from "../link-errors.ts";
 import { NoPythonError } from "../resident/boot.ts";
 import type { Connection } from "../resident/connection.ts";
 import { oneShotFiles } from "./files.ts";
@@ -100,8 +101,6 @@ export class OneShotDriver implements Driver {
   }
 
   #refuseIfClosed(): void {
-    if (!this.closed) return;
-    const message = "The link to the sandbox is closed, so nothing was sent. Try again.";
-    throw new GuesthouseError("backend_error", message, { retryable: true });
+    if (this.closed) throw linkClosed();
   }
 }

@@ -2,13 +2,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { abortable, onAbort } from "../abort.ts";
 import type { OutputStream, ShellOutcome } from "../driver.ts";
 import { GuesthouseError, hasCode } from "../errors.ts";
+import { linkBroke } from "../link-errors.ts";
 import { protocolError } from "../resident/frames.ts";
 import { parseState } from "../shell/parse-state.ts";
 import type { ShellState } from "../shell/state.ts";
 import { feed } from "./feed.ts";
 import { type JobRequest, type JobScript, jobScript, type ScriptContext } from "./job-script.ts";
 import type { WireRecord } from "./records.ts";
-import { linkBroke, type Reply } from "./reply.ts";
+import type { Reply } from "./reply.ts";
 import { header } from "./script.ts";
 import { FINISH } from "./transport.ts";
 

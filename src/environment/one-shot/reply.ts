@@ -2,6 +2,7 @@ import { pipeline } from "node:stream/promises";
 import { onAbort } from "../abort.ts";
 import type { SandboxProcess } from "../backend.ts";
 import { GuesthouseError, messageOf } from "../errors.ts";
+import { linkBroke } from "../link-errors.ts";
 import { KiB } from "../units.ts";
 import { RecordParser, type WireRecord } from "./records.ts";
 
@@ -73,13 +74,4 @@ export class Reply {
         "It needs the tools that busybox has, and some room in /dev/shm or /tmp.",
     );
   }
-}
-
-export function linkBroke(reason: unknown): GuesthouseError {
-  return new GuesthouseError(
-    "outcome_unknown",
-    `The link to the sandbox broke during a call (${messageOf(reason)}). The call may or may not have taken ` +
-      "effect, and was not sent again. Check its effects before you repeat it.",
-    { cause: reason instanceof Error ? reason : undefined },
-  );
 }

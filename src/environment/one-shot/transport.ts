@@ -2,8 +2,9 @@ import { after, onAbort } from "../abort.ts";
 import type { Sandbox } from "../backend.ts";
 import { GuesthouseError, toGuesthouseError } from "../errors.ts";
 import type { Owner } from "../lifecycle.ts";
+import { linkBroke } from "../link-errors.ts";
 import { KiB, MiB } from "../units.ts";
-import { linkBroke, Reply } from "./reply.ts";
+import { Reply } from "./reply.ts";
 import type { Header } from "./script.ts";
 
 /** Under Modal's 65,536 characters for all the arguments, with room for a backend to quote the script again. */

@@ -1,6 +1,6 @@
 import type { Readable, Writable } from "node:stream";
 import { after, deferred } from "../abort.ts";
-import { GuesthouseError, messageOf } from "../errors.ts";
+import { linkBroke, linkClosed } from "../link-errors.ts";
 import type { CommonOptions } from "../options.ts";
 import { Call, type CallOptions } from "./call.ts";
 import { encodeHeader, encodeMessage, type Frame, FrameDecoder, Kind, protocolError } from "./frames.ts";
@@ -61,11 +61,7 @@ export class Connection {
    * A package is sent the first time that it is used.
    */
   open(operation: string, params: object = {}, options: CallOptions = {}): Call {
-    if (this.closed) {
-      throw new GuesthouseError("backend_error", "The link to the sandbox is closed, so nothing was sent. Try again.", {
-        retryable: true,
-      });
-    }
+    if (this.closed) throw linkClosed();
     this.load(operation.split(".", 1)[0] ?? "");
     this.#lastCall = (this.#lastCall % 0xffff_ffff) + 1;
     const id = this.#lastCall;
@@ -134,12 +130,7 @@ export class Connection {
     this.#broken = true;
     for (const timer of this.#timers) clearInterval(timer);
     this.#channel.close();
-    const error = new GuesthouseError(
-      "outcome_unknown",
-      `The link to the sandbox broke during a call (${messageOf(reason)}). The call may or may not have taken ` +
-        "effect, and was not sent again. Check its effects before you repeat it.",
-      { cause: reason instanceof Error ? reason : undefined },
-    );
+    const error = linkBroke(reason);
     for (const { call } of this.#calls.values()) call.fail(error);
     this.#calls.clear();
     this.#ended.resolve();

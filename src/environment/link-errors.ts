@@ -1,0 +1,15 @@
+import { GuesthouseError, messageOf } from "./errors.ts";
+
+export function linkBroke(reason: unknown): GuesthouseError {
+  return new GuesthouseError(
+    "outcome_unknown",
+    `The link to the sandbox broke during a call (${messageOf(reason)}). The call may or may not have taken ` +
+      "effect, and was not sent again. Check its effects before you repeat it.",
+    { cause: reason instanceof Error ? reason : undefined },
+  );
+}
+
+export function linkClosed(): GuesthouseError {
+  const message = "The link to the sandbox is closed, so nothing was sent. Try again.";
+  return new GuesthouseError("backend_error", message, { retryable: true });
+}
