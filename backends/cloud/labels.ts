@@ -1,0 +1,44 @@
+import { createHash } from "node:crypto";
+import type { CommonOptions } from "../../src/environment/options.ts";
+
+export type Labels = Record<string, string>;
+
+/** Matches every sandbox of ours. The value is the version of these labels. */
+export const OURS = { guesthouse: "1" };
+const NAME = "guesthouse-name";
+const TASK = "guesthouse-task";
+
+interface Owner {
+  id: string;
+  options: Pick<CommonOptions, "persistent" | "taskId">;
+}
+
+/**
+ * A name that every vendor accepts: at most 52 small letters, digits and hyphens. A persistent sandbox's follows from
+ * its task, and any other's is unique.
+ */
+export function sandboxName({ id, options: { persistent, taskId = "default" } }: Owner): string {
+  if (!persistent) return `guesthouse-${id}`;
+  const readable =
+    taskId
+      .toLowerCase()
+      .match(/[a-z\d]+/g)
+      ?.join("-")
+      .slice(0, 24)
+      .replace(/-$/, "") ?? "task";
+  return `guesthouse-${readable}-${createHash("sha256").update(taskId).digest("hex").slice(0, 16)}`;
+}
+
+export function labelsFor(owner: Owner): Labels {
+  const { taskId } = owner.options;
+  return { ...OURS, ...named(sandboxName(owner)), ...(taskId === undefined ? {} : { [TASK]: taskId }) };
+}
+
+/** Matches one sandbox, for a vendor that has labels and no names. */
+export function named(name: string): Labels {
+  return { [NAME]: name };
+}
+
+export function taskOf(labels: Labels | undefined): string | null {
+  return labels?.[TASK] ?? null;
+}

@@ -1,0 +1,27 @@
+import type { z } from "zod";
+import type { Sandbox } from "../../src/environment/backend.ts";
+import { commonOptionsSchema } from "../../src/environment/options.ts";
+import { millisecondsSchema } from "../../src/environment/units.ts";
+
+export const WORK_FOLDER = "/workspace";
+
+/** The options of every cloud backend. */
+export const cloudOptionsSchema = commonOptionsSchema.extend({
+  lifetimeMs: millisecondsSchema
+    .min(1000)
+    .default(600_000)
+    .describe("How long the vendor keeps the sandbox running once this process has stopped renewing it."),
+  startTimeoutMs: millisecondsSchema.default(300_000).describe("How long the vendor may take to create the sandbox."),
+});
+
+export type CloudOptions = z.output<typeof cloudOptionsSchema>;
+
+/** Renews often enough that two renewals in a row may fail. */
+export function keepAlive(lifetimeMs: number, renew: () => Promise<unknown>): NonNullable<Sandbox["keepAlive"]> {
+  return {
+    everyMs: lifetimeMs / 4,
+    async renew() {
+      await renew();
+    },
+  };
+}
