@@ -5,34 +5,42 @@ import type { MappingInput } from "../sync/mapping.ts";
 import type { SyncReport } from "../sync/report.ts";
 import type { Hooks } from "./environment/backend.ts";
 import type { BaseEnvironment } from "./environment/base.ts";
+import { policyInterceptor } from "./policy/interceptor.ts";
+import { Policy, type PolicyContext } from "./policy/policy.ts";
+import type { PolicyOptions } from "./policy/rules.ts";
 
 export type EnvironmentOptions = {
   [Name in keyof BackendOptions]: { backend: Name } & BackendOptions[Name];
 }[keyof BackendOptions] & {
   /** Host folders to push before each call and to pull after it. */
   sync?: readonly MappingInput[];
+  /** What is allowed, asked or denied, in this environment and in a Host that uses it. */
+  policy?: PolicyOptions;
 };
 
-export interface CreateContext extends Hooks {
+export interface CreateContext extends Hooks, PolicyContext {
   /** Gives up the start, and leaves nothing behind. */
   signal?: AbortSignal;
   /** Hears what each automatic push or pull moved. */
   onSync?(report: SyncReport): void;
 }
 
-/** An environment, and the manager of the mappings in its `sync` option. */
-export type Environment = BaseEnvironment & { readonly sync: FileSyncManager };
+/** An environment, with its policy and the manager of the mappings in its `sync` option. */
+export type Environment = BaseEnvironment & { readonly sync: FileSyncManager; readonly policy: Policy };
 
 /** Starts an environment on the backend that `options` names. It never falls back to another. */
 export async function createEnvironment(
-  { sync: mappings = [], ...options }: EnvironmentOptions,
-  { signal, onSync, ...hooks }: CreateContext = {},
+  { sync: mappings = [], policy: rules, ...options }: EnvironmentOptions,
+  { signal, onSync, approve, ...hooks }: CreateContext = {},
 ): Promise<Environment> {
   const Backend = await loadBackend(options.backend);
   // The constructor checks its options itself.
   const environment = new Backend(options as never, hooks);
   const sync = new FileSyncManager(environment, mappings);
+  const policy = new Policy(environment, rules, { approve });
+  const start = sync.startOptions();
+  environment.intercept(policyInterceptor(environment, policy, start.defaultCwd));
   if (sync.mappings.some(({ inPlace }) => !inPlace)) environment.intercept(syncInterceptor(environment, sync, onSync));
-  await environment.start({ ...sync.startOptions(), signal });
-  return Object.assign(environment, { sync });
+  await environment.start({ ...start, signal });
+  return Object.assign(environment, { sync, policy });
 }

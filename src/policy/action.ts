@@ -1,0 +1,53 @@
+export interface CommandAction {
+  kind: "command";
+  command: string;
+  cwd: string;
+  /** Whether it is a live process, which can be fed input later. */
+  live: boolean;
+  /** Whether it is given input, which an approver does not see. */
+  hasInput: boolean;
+  /** The names of the variables that are set for this call. Their values may be secrets. */
+  variables: string[];
+}
+
+export interface FileAction {
+  kind: "write" | "remove";
+  /** Absolute, and with no link in it unless that is the link to be removed. */
+  path: string;
+}
+
+export interface CapabilityAction {
+  kind: "call";
+  executionId: string;
+  sequence: number;
+  capability: string;
+  arguments: unknown;
+}
+
+export interface WorkspaceAction {
+  kind: "export";
+  executionId: string;
+  folder: string;
+  changes: readonly { path: string; change: string }[];
+}
+
+/** What the policy rules on. It is plain data, and its text is the actor's, so it is not to be trusted. */
+export type Action = CommandAction | FileAction | CapabilityAction | WorkspaceAction;
+
+/** What "for the session" covers: this very command in this folder, this file, this capability, these files. */
+export function memoryKeys(action: Action): string[] {
+  switch (action.kind) {
+    case "command": {
+      const { command, cwd, live, hasInput, variables } = action;
+      return hasInput || variables.length > 0 ? [] : [JSON.stringify([live ? "spawn" : "execute", cwd, command])];
+    }
+    case "call":
+      return [JSON.stringify(["call", action.capability])];
+    case "export":
+      return action.changes.map(({ path, change }) =>
+        JSON.stringify(["export", action.folder, path, change === "deleted"]),
+      );
+    default:
+      return [JSON.stringify([action.kind, action.path])];
+  }
+}

@@ -1,0 +1,63 @@
+import { homedir } from "node:os";
+import { posix } from "node:path";
+import type { CapabilityAction, WorkspaceAction } from "./action.ts";
+import type { Finding, Part } from "./findings.ts";
+import { pathPattern, placeOf } from "./path-pattern.ts";
+import type { Policy } from "./policy.ts";
+import { fitsWildcard } from "./wildcard.ts";
+
+type Answer = { allow: true; arguments?: unknown } | { allow: false; reason: string };
+
+/**
+ * Puts one Run's calls and its export to the policy, as a Host's `authorize`. They count as the actions of whoever is
+ * acting now, since they arrive later and from the sandbox.
+ */
+export function authorizerFor(policy: Policy) {
+  const { actor } = policy;
+  const edits = new Map<number, Finding[]>();
+
+  async function call(given: CapabilityAction, signal: AbortSignal): Promise<Answer> {
+    const { kind, executionId, sequence, capability } = given;
+    const action = { kind, executionId, sequence, capability, arguments: given.arguments };
+    const parts: Part[] = [
+      {
+        subject: "capability",
+        text: capability,
+        match: (rule) => (fitsWildcard(rule.pattern, capability) ? "yes" : "no"),
+      },
+    ];
+    const decision = await policy.decide({ action, parts, actor, signal, known: edits.get(sequence) });
+    if (decision.approval?.decision !== "edit") return answerOf(decision);
+    edits.set(sequence, decision.findings);
+    return { allow: true, arguments: decision.approval.arguments };
+  }
+
+  async function exportChanges(given: WorkspaceAction, signal: AbortSignal): Promise<Answer> {
+    const { kind, executionId, folder } = given;
+    const changes = given.changes.map(({ path, change }) => ({ path, change }));
+    const parts = changes.map(({ path }) => exportedFile(folder, path));
+    const decision = await policy.decide({ action: { kind, executionId, folder, changes }, parts, actor, signal });
+    return decision.outcome === "edited" ? { allow: false, reason: "An export cannot be edited." } : answerOf(decision);
+  }
+
+  return (action: CapabilityAction | WorkspaceAction, signal: AbortSignal): Promise<Answer> =>
+    action.kind === "call" ? call(action, signal) : exportChanges(action, signal);
+}
+
+function answerOf({ outcome, reasons }: { outcome: string; reasons: string[] }): Answer {
+  return outcome === "allowed" ? { allow: true } : { allow: false, reason: reasons.join(" ") };
+}
+
+/** An export follows no link, and a relative pattern starts at the workspace. */
+function exportedFile(folder: string, path: string): Part {
+  const home = homedir();
+  const cwd = posix.resolve(folder.replace(/^~(?=\/|$)/, () => home));
+  return {
+    subject: "path",
+    text: path,
+    match: (rule) =>
+      placeOf(posix.join(cwd, path), pathPattern(rule, { cwd, home }), rule.ruling !== "allow") === "inside"
+        ? "yes"
+        : "no",
+  };
+}

@@ -1,0 +1,58 @@
+import type { Rule, Ruling } from "./rules.ts";
+
+const MAX_QUOTED_LENGTH = 200;
+const MAX_REASONS = 10;
+
+export type Match = "yes" | "maybe" | "no";
+
+/** One thing that an action does, such as one command of a pipeline or one file of an export. */
+export interface Part {
+  text: string;
+  subject: Rule["subject"];
+  /** It only starts another part, so it needs no rule to allow it. */
+  transparent?: boolean;
+  match(rule: Rule): Match;
+}
+
+export interface Finding {
+  ruling: Ruling;
+  /** Null if no rule covers the part. */
+  rule: Rule | null;
+  /** False if the rule only might match, as the part cannot be resolved. */
+  certain: boolean;
+  text: string;
+}
+
+export function findingsFor(parts: readonly Part[], rules: readonly Rule[], fallback: Ruling): Finding[] {
+  return parts.flatMap((part) => {
+    const { text, subject, transparent } = part;
+    const found = rules.flatMap((rule): Finding[] => {
+      const match = rule.subject === subject ? part.match(rule) : "no";
+      if (match === "yes") return [{ ruling: rule.ruling, rule, certain: true, text }];
+      return match === "maybe" && rule.ruling !== "allow" ? [{ ruling: "ask", rule, certain: false, text }] : [];
+    });
+    const covered = transparent || found.some(({ certain }) => certain);
+    return covered ? found : [...found, { ruling: fallback, rule: null, certain: true, text }];
+  });
+}
+
+export function strictest(findings: readonly Finding[]): { ruling: Ruling; deciding: Finding[] } {
+  const ruling = (["deny", "ask"] as const).find((level) => findings.some((one) => one.ruling === level)) ?? "allow";
+  return { ruling, deciding: findings.filter((finding) => finding.ruling === ruling) };
+}
+
+export function reasonsFor(findings: readonly Finding[]): string[] {
+  const reasons = new Set<string>();
+  for (const finding of findings) {
+    if (reasons.size < MAX_REASONS && (finding.rule || finding.ruling !== "allow")) reasons.add(explain(finding));
+  }
+  return [...reasons];
+}
+
+function explain({ rule, certain, text }: Finding): string {
+  const quoted = JSON.stringify(text.length > MAX_QUOTED_LENGTH ? `${text.slice(0, MAX_QUOTED_LENGTH)}...` : text);
+  if (!rule) return `No rule allows ${quoted}.`;
+  const verb = certain ? "matches" : "cannot be fully resolved, and might match";
+  const sentence = `${quoted} ${verb} the ${rule.ruling} rule ${JSON.stringify(rule.pattern)}`;
+  return rule.reason ? `${sentence}: ${rule.reason.replace(/\.?\s*$/, ".")}` : `${sentence}.`;
+}

@@ -1,0 +1,103 @@
+import { z } from "zod";
+import { abortable } from "../environment/abort.ts";
+import type { BaseEnvironment } from "../environment/base.ts";
+import { GuesthouseError, hasCode } from "../environment/errors.ts";
+import { checkCommand } from "../environment/execute.ts";
+import type { ExecuteCall, Interceptor, SpawnCall } from "../environment/interceptor.ts";
+import { pathSchema } from "../environment/options.ts";
+import { validate } from "../environment/validate.ts";
+import type { CommandAction, FileAction } from "./action.ts";
+import type { Finding, Part } from "./findings.ts";
+import type { Policy, Question } from "./policy.ts";
+import { SandboxPaths } from "./sandbox-paths.ts";
+
+const commandEditSchema = z.strictObject({ command: z.string() });
+const pathEditSchema = z.strictObject({ path: pathSchema });
+
+const NOUNS = { command: "command", write: "write", remove: "removal" };
+
+/** Puts commands, writes and removals to the policy. `defaultCwd` is what the environment is started with. */
+export function policyInterceptor(environment: BaseEnvironment, policy: Policy, defaultCwd?: string): Interceptor {
+  const gate = new Gate(policy, new SandboxPaths(environment, defaultCwd));
+  return {
+    async execute(call, next) {
+      const admitted = await gate.admitCommand(call).catch((error: unknown) => {
+        // A cancelled command is a result. With its signal aborted, it does not start.
+        if (hasCode(error, "cancelled") && call.options.signal?.aborted) return call;
+        throw error;
+      });
+      return next(admitted);
+    },
+    spawn: async (call, next) => next(await gate.admitCommand(call)),
+    async files(call, next) {
+      const { action, path } = call;
+      return next(
+        action === "write" || action === "remove" ? { action, path: await gate.admitFile(action, path) } : call,
+      );
+    },
+    close: async () => policy.close(),
+  };
+}
+
+/** Each method returns what may go ahead, as the approver may have edited it, or throws. */
+class Gate {
+  readonly #policy: Policy;
+  readonly #paths: SandboxPaths;
+
+  constructor(policy: Policy, paths: SandboxPaths) {
+    this.#policy = policy;
+    this.#paths = paths;
+  }
+
+  async admitCommand<Call extends ExecuteCall | SpawnCall>(call: Call, known?: Finding[]): Promise<Call> {
+    const { cwd = ".", env = {}, signal } = call.options;
+    const action: CommandAction = {
+      kind: "command",
+      command: call.command,
+      cwd: await abortable(this.#paths.absolute(cwd), signal),
+      live: "afterExit" in call,
+      hasInput: "stdin" in call.options && call.options.stdin !== undefined,
+      variables: Object.keys(env),
+    };
+    const parts = await this.#commandParts(action, env);
+    const edit = await this.#decide({ action, parts, signal, known }, commandEditSchema);
+    return edit ? this.admitCommand({ ...call, command: checkCommand(edit.command) }, edit.known) : call;
+  }
+
+  async admitFile(kind: FileAction["kind"], given: string, known?: Finding[]): Promise<string> {
+    const { actor } = this.#policy;
+    // Absolute from here on, so that a `cd` during the question cannot move it.
+    const path = await this.#paths.absolute(given);
+    const rules = this.#policy.rulesFor(actor, "path");
+    // Following links costs a round trip, which is wasted if no rule and no approver will see the result.
+    const isFree = rules.length === 0 && this.#policy.fallbackFor(actor, kind) === "allow";
+    const parts = isFree ? [] : await this.#paths.parts([path], kind, rules);
+    const edit = await this.#decide({ action: { kind, path: parts[0]?.text ?? path }, parts, known }, pathEditSchema);
+    return edit ? this.admitFile(kind, edit.path, edit.known) : path;
+  }
+
+  async #commandParts(action: CommandAction, variables: Record<string, string>): Promise<Part[]> {
+    const rules = this.#policy.rulesFor(this.#policy.actor, "command", "path");
+    if (rules.length === 0) return [{ subject: "command", text: action.command, match: () => "no" }];
+    const { commandParts } = await import("./shell/parts.ts");
+    return commandParts(action, variables, this.#paths, rules);
+  }
+
+  async #decide<Edit>(
+    question: Omit<Question, "actor"> & { action: CommandAction | FileAction },
+    editSchema: z.ZodType<Edit>,
+  ): Promise<(Edit & { known: Finding[] }) | undefined> {
+    const { outcome, by, approval, reasons, findings } = await this.#policy.decide({
+      ...question,
+      actor: this.#policy.actor,
+    });
+    if (outcome === "allowed") return undefined;
+    if (approval?.decision === "edit") {
+      const edit = validate(editSchema, approval.arguments, "edit by the approver", "denied");
+      return { ...edit, known: [...(question.known ?? []), ...findings] };
+    }
+    const noun = NOUNS[question.action.kind];
+    if (by === "cancelled") throw new GuesthouseError("cancelled", `The ${noun} was cancelled before it was approved.`);
+    throw new GuesthouseError("denied", `The ${noun} was denied. ${reasons.join(" ")}`);
+  }
+}

@@ -1,0 +1,58 @@
+import { posix } from "node:path";
+import { resolvePath } from "../environment/paths.ts";
+import type { Rule } from "./rules.ts";
+import { fitsWildcard } from "./wildcard.ts";
+
+export interface Anchors {
+  /** Where a relative pattern starts. */
+  cwd: string;
+  home: string;
+}
+
+/** A rule's pattern, as the folder that it starts in and the names with wildcards that follow. */
+export interface PathPattern {
+  base: string;
+  rest: string[];
+}
+
+/** A rule that holds back errs towards matching: unless it is anchored, it matches in any folder. */
+export function pathPattern({ ruling, pattern }: Rule, anchors: Anchors): PathPattern {
+  const isAnchored = /^(\/|(~|\.\.?)(\/|$))/.test(pattern);
+  if (!isAnchored && ruling !== "allow") return { base: "/", rest: ["**", ...namesOf(pattern)] };
+  if (!isAnchored && namesOf(pattern).length === 1) return { base: anchors.cwd, rest: ["**", ...namesOf(pattern)] };
+  const wild = pattern.includes("*") ? pattern.lastIndexOf("/", pattern.indexOf("*")) + 1 : pattern.length;
+  return { base: resolvePath(pattern.slice(0, wild) || ".", anchors), rest: namesOf(pattern.slice(wild)) };
+}
+
+/** Whether `path` is what the pattern names, or lies in it, or is a folder in which a match may lie. */
+export function placeOf(path: string, { base, rest }: PathPattern, ignoreCase: boolean): "inside" | "above" | "apart" {
+  const fold = (name: string) => (ignoreCase ? name.normalize().toLowerCase() : name);
+  const [names, fixed] = [namesOf(fold(path)), namesOf(fold(base))];
+  if (fixed.some((name, index) => index < names.length && name !== names[index])) return "apart";
+  if (names.length < fixed.length) return "above";
+  // The places in `rest` that the names so far can lead to.
+  let places = skipGlobstars([0], rest);
+  for (const name of names.slice(fixed.length)) {
+    if (places.includes(rest.length)) return "inside";
+    const next = places.flatMap((at) => {
+      if (rest[at] === "**") return [at];
+      return fitsWildcard(fold(rest[at] ?? ""), name) ? [at + 1] : [];
+    });
+    places = skipGlobstars(next, rest);
+  }
+  if (places.includes(rest.length)) return "inside";
+  return places.length > 0 ? "above" : "apart";
+}
+
+function skipGlobstars(places: number[], rest: string[]): number[] {
+  const reached = new Set(places);
+  for (const at of reached) if (rest[at] === "**") reached.add(at + 1);
+  return [...reached];
+}
+
+function namesOf(path: string): string[] {
+  return posix
+    .normalize(path)
+    .split("/")
+    .filter((name) => name !== "" && name !== ".");
+}

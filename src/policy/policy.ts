@@ -1,0 +1,152 @@
+import { randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
+import type { BaseEnvironment } from "../environment/base.ts";
+import { validate } from "../environment/validate.ts";
+import { type Action, memoryKeys } from "./action.ts";
+import { type Actor, actAsUser, currentActor } from "./actor.ts";
+import {
+  type Approval,
+  type ApprovalRequest,
+  type Approver,
+  askApprover,
+  type Unanswered,
+  unanswered,
+} from "./approval.ts";
+import { type Finding, findingsFor, type Part, reasonsFor, strictest } from "./findings.ts";
+import { listRules, type PolicyOptions, policySchema, type Rule, type Ruling } from "./rules.ts";
+
+export interface PolicyDecision extends Omit<ApprovalRequest, "canRemember"> {
+  /** With `edited`, the action is dropped, and one more decision follows for what the approver put in its place. */
+  outcome: "allowed" | "denied" | "edited";
+  by: "default" | "rule" | "session" | "approver" | Unanswered["by"];
+  approval: Approval | null;
+}
+
+/** A question and the decision that ends it have the same `id`. */
+export type PolicyEvent = ({ type: "approval_requested" } & ApprovalRequest) | ({ type: "decided" } & PolicyDecision);
+
+/** It is waited for. If it throws, the action does not happen. */
+export type PolicyObserver = (event: PolicyEvent) => void | Promise<void>;
+
+export interface PolicyContext {
+  /** Answers for every actor that has no approver of its own. Without one, what needs an approval is denied. */
+  approve?: Approver;
+}
+
+export interface Question {
+  action: Action;
+  parts: readonly Part[];
+  actor: Actor;
+  signal?: AbortSignal;
+  /** What the approver knew of when it made this action by an edit. It is asked again only about anything else. */
+  known?: readonly Finding[];
+}
+
+type Settlement = Pick<PolicyDecision, "outcome" | "by" | "approval"> & { reason?: string };
+
+/** Gives allow, ask or deny for each action in one environment, and gets the approvals. */
+export class Policy {
+  readonly #rules: Record<Actor["kind"], Rule[]>;
+  readonly #modelDefault: Ruling;
+  readonly #timeoutMs: number;
+  readonly #approve: Approver | undefined;
+  readonly #user: Actor = { kind: "user", memory: new Set() };
+  readonly #observers = new Set<PolicyObserver>();
+  readonly #closing = new AbortController();
+
+  constructor({ backend }: BaseEnvironment, options: PolicyOptions = {}, { approve }: PolicyContext = {}) {
+    const settings = validate(policySchema, options, "policy", "invalid_config");
+    const rulesOf = (kind: Actor["kind"]) => listRules(settings).filter(({ actor = kind }) => actor === kind);
+    this.#rules = { user: rulesOf("user"), model: rulesOf("model") };
+    this.#modelDefault = settings.default ?? (backend.isolates ? "allow" : "ask");
+    this.#timeoutMs = settings.approvalTimeoutMs;
+    this.#approve = approve;
+    setMaxListeners(0, this.#closing.signal);
+  }
+
+  /** Who is acting now. */
+  get actor(): Actor {
+    return currentActor() ?? this.#user;
+  }
+
+  /** Tells `observer` of every question and every decision, until the result is disposed of. */
+  observe(observer: PolicyObserver): Disposable {
+    this.#observers.add(observer);
+    return { [Symbol.dispose]: () => this.#observers.delete(observer) };
+  }
+
+  /** Withdraws the questions that are open. */
+  close(): void {
+    this.#closing.abort();
+  }
+
+  /** The rules on these subjects that bear on an actor. */
+  rulesFor({ kind }: Actor, ...subjects: Rule["subject"][]): Rule[] {
+    return this.#rules[kind].filter(({ subject }) => subjects.includes(subject));
+  }
+
+  /** The ruling on what no rule covers. A capability was granted by registering it. */
+  fallbackFor({ kind }: Actor, action: Action["kind"]): Ruling {
+    return kind === "model" && action !== "call" ? this.#modelDefault : "allow";
+  }
+
+  async decide(question: Question): Promise<PolicyDecision & { findings: Finding[] }> {
+    const { action, parts, actor } = question;
+    const findings = findingsFor(parts, this.#rules[actor.kind], this.fallbackFor(actor, action.kind));
+    const { ruling, deciding } = strictest(findings);
+    const reasons = reasonsFor(deciding);
+    const request = { id: randomUUID(), actor: actor.kind, session: actor.session ?? null, action, reasons };
+    const { reason, ...settlement } =
+      ruling === "ask" ? await this.#ask(question, request, deciding) : byRules(ruling, deciding);
+    const decision = { ...request, ...settlement, reasons: reason ? [...reasons, reason] : reasons };
+    await this.#emit({ type: "decided", ...decision });
+    return { ...decision, findings: deciding };
+  }
+
+  async #ask(
+    { action, actor, signal, known }: Question,
+    request: Omit<ApprovalRequest, "canRemember">,
+    findings: Finding[],
+  ): Promise<Settlement> {
+    const isKnown = ({ rule, certain }: Finding) => known?.some((one) => one.rule === rule && one.certain === certain);
+    if (findings.every(isKnown)) return { outcome: "allowed", by: "approver", approval: null };
+    const { memory, approve = this.#approve } = actor;
+    // The same text may resolve to something else next time, and that may be denied.
+    const keys = !memory || findings.some(({ rule }) => rule?.ruling === "deny") ? [] : memoryKeys(action);
+    const canRemember = keys.length > 0;
+    if (canRemember && keys.every((key) => memory?.has(key))) {
+      return { outcome: "allowed", by: "session", approval: null };
+    }
+    if (!approve) return settle(unanswered("no_approver", "It needs an approval, and there is nobody to ask."));
+    await this.#emit({ type: "approval_requested", ...request, canRemember });
+    const signals = [signal, actor.signal, this.#closing.signal];
+    const answer = await actAsUser(() => askApprover(approve, { ...request, canRemember }, this.#timeoutMs, signals));
+    if (answer.decision === "allow_session") for (const key of keys) memory?.add(key);
+    return settle(answer);
+  }
+
+  async #emit(event: PolicyEvent): Promise<void> {
+    for (const observer of this.#observers) await observer(event);
+  }
+}
+
+/** The policy that `createEnvironment` gave an environment. One that was constructed directly has none. */
+export function policyOf(environment: BaseEnvironment): Policy | undefined {
+  return "policy" in environment && environment.policy instanceof Policy ? environment.policy : undefined;
+}
+
+function byRules(ruling: "allow" | "deny", findings: Finding[]): Settlement {
+  const by = findings.some(({ rule }) => rule) ? "rule" : "default";
+  return { outcome: ruling === "allow" ? "allowed" : "denied", by, approval: null };
+}
+
+function settle(answer: Approval | Unanswered): Settlement {
+  if (answer.decision === "unanswered") {
+    return { outcome: "denied", by: answer.by, approval: null, reason: answer.reason };
+  }
+  if (answer.decision === "deny") {
+    const reason = answer.reason ? `The approver refused: ${answer.reason}` : "The approver refused.";
+    return { outcome: "denied", by: "approver", approval: answer, reason };
+  }
+  return { outcome: answer.decision === "edit" ? "edited" : "allowed", by: "approver", approval: answer };
+}

@@ -1,0 +1,76 @@
+import { posix } from "node:path";
+import type { Match } from "../findings.ts";
+import { fitsWildcard } from "../wildcard.ts";
+import type { Word } from "./word.ts";
+
+const SHORT_OPTIONS = /^-[A-Za-z]+$/;
+
+export function patternWords(pattern: string): string[] {
+  const words = pattern.match(/(?:[^\s'"]|'[^']*'|"[^"]*")+/g) ?? [];
+  return words.map((word) => word.replace(/'([^']*)'|"([^"]*)"/g, "$1$2"));
+}
+
+/** How a rule that allows matches: the command starts with exactly these words. */
+export function startsWith(words: readonly Word[], pattern: readonly string[]): boolean {
+  return pattern.every((wanted, index) => {
+    const word = words[index];
+    // A last `*` is how people write "with any arguments".
+    if (wanted === "*" && index > 0 && index === pattern.length - 1) return true;
+    if (!word || word.open) return false;
+    const climbs = wanted.includes("*") && word.text.split("/").includes("..");
+    return !climbs && fitsWildcard(wanted, word.text);
+  });
+}
+
+/** How a rule that holds back matches: the program by any path, and the other words anywhere among its arguments. */
+export function contains([program, ...args]: readonly Word[], [name = "", ...wanted]: readonly string[]): Match {
+  if (!program) return "no";
+  const named = matchProgram(name, program);
+  if (named !== "yes") return named;
+  const needed = wanted.at(-1) === "*" ? wanted.slice(0, -1) : wanted;
+  const matches = needed.flatMap(splitOptions).map((one) => best(args.map((word) => matchArgument(one, word))));
+  return matches.includes("no") ? "no" : matches.includes("maybe") ? "maybe" : "yes";
+}
+
+/** A program that is not known may bring arguments of its own, so nothing more can be ruled out. */
+function matchProgram(wanted: string, { text, open }: Word): Match {
+  const nameOf = (path: string) => (/^\w+=/.test(path) ? path : posix.basename(path).toLowerCase());
+  if (!open) return fitsWildcard(nameOf(wanted), nameOf(text)) ? "yes" : "no";
+  if (/^\w+=/.test(open.start)) return mayFit(wanted, open) ? "maybe" : "no";
+  const isNamed = open.end.includes("/") && !open.end.endsWith("/");
+  return isNamed && !fitsWildcard(nameOf(wanted), nameOf(open.end)) ? "no" : "maybe";
+}
+
+/** `-rf` is wanted as `-r` and `-f`, however they are grouped. */
+function splitOptions(word: string): string[] {
+  return SHORT_OPTIONS.test(word) ? [...word.slice(1)].map((letter) => `-${letter}`) : [word];
+}
+
+function matchArgument(wanted: string, { text, open }: Word): Match {
+  if (SHORT_OPTIONS.test(wanted)) {
+    if (/^-(\w*)/.exec(open?.start ?? text)?.[1]?.includes(wanted.slice(1))) return "yes";
+    return open && /^(-\w*)?$/.test(open.start) ? "maybe" : "no";
+  }
+  const withoutValue = (option: string) => (option.startsWith("--") ? option.replace(/=.*/s, "") : option);
+  if (open) return mayFit(wanted, open) || withoutValue(open.start) === wanted ? "maybe" : "no";
+  const spellings = [text, withoutValue(text), tidyPath(text)];
+  return spellings.some((one) => fitsWildcard(wanted, one) || one === tidyPath(wanted)) ? "yes" : "no";
+}
+
+function mayFit(wanted: string, { start, end }: { start: string; end: string }): boolean {
+  const pieces = wanted.split("*");
+  const [head = "", tail = ""] = [pieces[0], pieces.at(-1)];
+  const isWild = pieces.length > 1;
+  return (
+    (head.startsWith(start) || (isWild && start.startsWith(head))) &&
+    (tail.endsWith(end) || (isWild && end.endsWith(tail)))
+  );
+}
+
+function tidyPath(text: string): string {
+  return text.includes("/") ? posix.normalize(text).replace(/(?<=.)\/$/, "") : text;
+}
+
+function best(matches: Match[]): Match {
+  return matches.includes("yes") ? "yes" : matches.includes("maybe") ? "maybe" : "no";
+}

@@ -1,0 +1,162 @@
+import { posix } from "node:path";
+import { ANY_WORD, isAssignment, type Word } from "./word.ts";
+
+/** What a command starts in turn. */
+export interface Wrapped {
+  /** Each with the place of its first word among the wrapper's. */
+  commands?: { words: Word[]; offset: number }[];
+  assignments?: Word[];
+  /** Shell text. It is open if it cannot be known. */
+  script?: Word;
+}
+
+interface Syntax {
+  /** The options that take a value. */
+  valued?: string;
+  /** The options with which it cannot be told what runs, or where. */
+  opaque?: string;
+  /** The options with which nothing runs. */
+  inert?: string;
+  /** How many arguments come before the command. */
+  operands?: number;
+}
+
+const RUNS_ARGUMENTS: Record<string, Syntax> = {
+  builtin: {},
+  busybox: {},
+  chroot: { valued: "--userspec --groups", operands: 1 },
+  chrt: { operands: 1 },
+  command: { inert: "-v -V" },
+  doas: { valued: "-u -C", opaque: "-s" },
+  env: { valued: "-u -a -P --unset --argv0", opaque: "-S -C --split-string --chdir" },
+  exec: { valued: "-a" },
+  flock: { valued: "-w -E --timeout --wait --conflict-exit-code", opaque: "-c --command", operands: 1 },
+  ionice: { valued: "-c -n --class --classdata" },
+  nice: { valued: "-n --adjustment" },
+  nohup: {},
+  setsid: {},
+  stdbuf: { valued: "-i -o -e --input --output --error" },
+  strace: { valued: "-a -b -e -E -I -o -O -p -P -s -S -u -X" },
+  sudo: {
+    valued: "-u -g -C -h -p -r -t -T -U --user --group --close-from --host --prompt --role --type --other-user",
+    opaque: "-s -i -D -R --shell --login --chdir --chroot",
+  },
+  taskset: { operands: 1 },
+  time: { valued: "-f -o --format --output" },
+  timeout: { valued: "-s -k --signal --kill-after", operands: 1 },
+  xargs: { valued: "-a -d -E -I -J -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars" },
+};
+
+const SHELLS = new Set(["sh", "bash", "dash", "ash", "ksh", "zsh"]);
+/** They run text, or give a name another meaning, in ways that are not followed here. */
+const OPAQUE = new Set("alias enable fc hash su runuser watch parallel script fish csh tcsh".split(" "));
+/** They add nothing to what they start, so the rule that allows that is enough. */
+const TRANSPARENT = new Set("builtin command env eval exec nice nohup stdbuf timeout xargs sh bash".split(" "));
+
+const UNKNOWN: Wrapped = { script: ANY_WORD };
+
+export function isTransparent([program]: readonly Word[]): boolean {
+  return TRANSPARENT.has(program?.text ?? "");
+}
+
+export function unwrap(words: Word[]): Wrapped {
+  const [program, ...args] = words;
+  const name = posix.basename(program?.text ?? "");
+  if (OPAQUE.has(name)) return UNKNOWN;
+  if (SHELLS.has(name)) return unwrapShell(args);
+  if (name === "eval") return { script: joined(withoutDashes(args)) };
+  if (name === "trap") return { script: withoutDashes(args).find(({ text }) => !/^-[lp]?$/.test(text)) };
+  if (name === "source" || name === ".") return unwrapScriptFile(withoutDashes(args)[0]);
+  if (name === "find") return unwrapFind(words);
+  const syntax = Object.hasOwn(RUNS_ARGUMENTS, name) ? RUNS_ARGUMENTS[name] : undefined;
+  return syntax ? unwrapArguments(name, words, syntax) : {};
+}
+
+function unwrapArguments(name: string, words: Word[], syntax: Syntax): Wrapped {
+  const options = readOptions(words, syntax.valued);
+  if (options.names.some((option) => isAmong(option, syntax.inert))) return {};
+  const first = options.end + (syntax.operands ?? 0);
+  const isOpaque = options.names.some((option) => isAmong(option, syntax.opaque));
+  if (isOpaque || words.slice(0, first).some(({ open }) => open) || words[first]?.text.startsWith("-")) return UNKNOWN;
+  let offset = first;
+  while ((name === "env" || name === "sudo") && isAssignment(words[offset] ?? ANY_WORD)) offset++;
+  const command = words.slice(offset);
+  if (command.length === 0) return {};
+  const commands = [{ words: name === "xargs" ? withInput(command, words.slice(1, first)) : command, offset }];
+  return { assignments: words.slice(first, offset), commands };
+}
+
+/** Reads options as getopt does, up to the first word that is none. */
+function readOptions(words: Word[], valued: string | undefined): { names: string[]; end: number } {
+  const names: string[] = [];
+  let at = 1;
+  for (let text = words[at]?.text; text?.startsWith("-"); text = words[at]?.text) {
+    at++;
+    if (text === "--") break;
+    const group = text.startsWith("--") ? [text.replace(/=.*/s, "")] : [...text.slice(1)].map((letter) => `-${letter}`);
+    const taker = group.findIndex((option) => isAmong(option, valued));
+    names.push(...new Set(taker === -1 ? group : group.slice(0, taker + 1)));
+    if (taker !== -1 && taker === group.length - 1 && !text.includes("=")) at++;
+  }
+  return { names, end: at };
+}
+
+/** A long option may be cut short. */
+function isAmong(option: string, options = ""): boolean {
+  return options.split(" ").some((one) => one === option || (option.length > 2 && one.startsWith(option)));
+}
+
+/** xargs adds words from its input, or with `-I` puts them in place of a marker. */
+function withInput(command: Word[], options: Word[]): Word[] {
+  const spelled = options.map(({ text }) => text).join("\0");
+  const replacing = /(?:^|\0)(?:-\w*?[IJ]\0?|-\w*?i|--rep\w*=?)([^\0]*)/.exec(spelled);
+  return [...(replacing ? opened(command, replacing[1] || "{}") : command), ANY_WORD];
+}
+
+function opened(words: Word[], marker: string): Word[] {
+  return words.map((word) => (word.text.includes(marker) ? { ...ANY_WORD, text: word.text } : word));
+}
+
+function unwrapFind(words: Word[]): Wrapped {
+  // An unquoted variable may hold `-exec`.
+  if (words.some(({ text, open }) => open?.start === "" && open.end === "" && /[$`]/.test(text))) return UNKNOWN;
+  const commands: { words: Word[]; offset: number }[] = [];
+  let offset = 0;
+  for (const [index, { text }] of [...words, { text: ";" }].entries()) {
+    if (!offset && /^-(exec|ok)(dir)?$/.test(text)) offset = index + 1;
+    if (!offset || !(text === ";" || (text === "+" && words[index - 1]?.text === "{}"))) continue;
+    commands.push({ words: opened(words.slice(offset, index), "{}"), offset });
+    offset = 0;
+  }
+  return { commands };
+}
+
+function unwrapShell(args: Word[]): Wrapped {
+  let at = 0;
+  let letters = "";
+  for (let word = args[at]; word && /^[-+]/.test(word.text); word = args[at]) {
+    if (word.open || /^--(rcfile|init-file)$/.test(word.text)) return UNKNOWN;
+    if (/^--(version|help)$/.test(word.text)) return {};
+    at++;
+    if (word.text === "--" || word.text === "-") break;
+    if (word.text.startsWith("--")) continue;
+    letters += word.text;
+    at += word.text.match(/o/gi)?.length ?? 0;
+  }
+  if (args.slice(0, at).some(({ open }) => open)) return UNKNOWN;
+  if (letters.includes("c")) return { script: args[at] ?? ANY_WORD };
+  return letters.includes("s") ? UNKNOWN : unwrapScriptFile(args[at]);
+}
+
+/** A script in a file is a program like any other. One that arrives on a pipe is a command in disguise. */
+function unwrapScriptFile(file: Word | undefined): Wrapped {
+  return !file || file.open || /^\/(dev|proc)\//.test(posix.normalize(file.text)) ? UNKNOWN : {};
+}
+
+function withoutDashes(args: Word[]): Word[] {
+  return args[0]?.text === "--" ? args.slice(1) : args;
+}
+
+function joined(words: Word[]): Word {
+  return words.some(({ open }) => open) ? ANY_WORD : { text: words.map(({ text }) => text).join(" ") };
+}
