@@ -3,7 +3,7 @@ import { type Config, loadConfig } from "../config/load.ts";
 import { abortable, after } from "../environment/abort.ts";
 import { GuesthouseError, hasCode, messageOf } from "../environment/errors.ts";
 import type { CommonOptions } from "../environment/options.ts";
-import { parseOptions } from "../environment/settings.ts";
+import { parseOptions, WIRED_BY_CREATE } from "../environment/settings.ts";
 import { readConfig } from "./environment.ts";
 import type { Invocation } from "./invocation.ts";
 
@@ -60,7 +60,8 @@ export async function survey(invocation: Invocation): Promise<Survey> {
 async function configure({ environment }: Config): Promise<Configured> {
   const Environment = await loadBackend(environment.backend);
   const { name } = Environment.backend;
-  const input = { ...environment, backend: name, sync: undefined };
+  const own = Object.entries(environment).filter(([key]) => !WIRED_BY_CREATE.includes(key));
+  const input = { ...Object.fromEntries(own), backend: name };
   return { name, Environment, input, options: parseOptions(Environment.backend, input) };
 }
 

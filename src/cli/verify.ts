@@ -3,6 +3,7 @@ import { createEnvironment, type EnvironmentOptions } from "../create.ts";
 import { onAbort } from "../environment/abort.ts";
 import type { BaseEnvironment } from "../environment/base.ts";
 import { GuesthouseError, messageOf } from "../environment/errors.ts";
+import { WIRED_BY_CREATE } from "../environment/settings.ts";
 import { readConfig, withEnvironment } from "./environment.ts";
 import type { Invocation } from "./invocation.ts";
 import type { Terminal } from "./terminal.ts";
@@ -10,7 +11,7 @@ import type { Terminal } from "./terminal.ts";
 const ECHOES = 21;
 
 /** The suite must not touch the user's files or persistent sandbox, nor be cut short by their limits on time. */
-const LEFT_OUT = new Set(["sync", "persistent", "taskId", "snapshot", "timeoutMs", "idleTimeoutMs"]);
+const LEFT_OUT = new Set([...WIRED_BY_CREATE, "persistent", "taskId", "snapshot", "timeoutMs", "idleTimeoutMs"]);
 
 interface Outcome {
   topic: string;

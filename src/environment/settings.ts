@@ -5,15 +5,21 @@ import type { CommonOptions } from "./options.ts";
 import { validate } from "./validate.ts";
 import { notConfigured, unavailableError } from "./verdict.ts";
 
+/** The options that are served by interceptors, which a backend knows nothing of. */
+export const WIRED_BY_CREATE = ["sync", "policy", "records"];
+
 /** Parses a backend's options. A setting that the backend cannot enforce is refused, never dropped. */
 export function parseOptions<Options extends CommonOptions>(backend: Backend<Options>, input: object): Options {
-  if ("sync" in input && input.sync !== undefined) {
-    throw new GuesthouseError(
-      "invalid_argument",
-      "A backend that is constructed directly has no sync. Use createEnvironment, or attach a FileSyncManager.",
-    );
+  const { backend: name = backend.name, ...rest }: Record<string, unknown> = { ...input };
+  for (const key of WIRED_BY_CREATE) {
+    if (rest[key] !== undefined) {
+      throw new GuesthouseError(
+        "invalid_argument",
+        `A backend that is constructed directly has no ${key}. Use createEnvironment.`,
+      );
+    }
+    delete rest[key];
   }
-  const { backend: name = backend.name, sync: _, ...rest }: { backend?: unknown; sync?: unknown } = input;
   if (name !== backend.name) {
     throw new GuesthouseError(
       "invalid_argument",
