@@ -59,6 +59,13 @@ command("run <program.py>", async () => (await import("./run.ts")).run)
   .option("-t, --timeout <time>", "such as 30s or 5m (default: 1m)")
   .option("--json", "print the whole response");
 
+command("sync <action>", async () => (await import("./sync.ts")).sync)
+  .description("push, pull or show the status of the config's synced folders")
+  .usage("[options] push|pull|status")
+  .option("--dry-run", "show what would move, and move nothing")
+  .option("--watch", "keep going until interrupted")
+  .option("--json", "print the report as JSON");
+
 command("doctor", async () => (await import("./doctor.ts")).doctor)
   .description("show for each backend whether it can be used, why not, and the fix")
   .option("--json", "print the verdicts, which hold no path and no credential");

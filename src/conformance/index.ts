@@ -7,6 +7,7 @@ import { liveCases } from "./live.ts";
 import { outputCases } from "./output.ts";
 import { processCases } from "./processes.ts";
 import { stateCases } from "./state.ts";
+import { syncCases } from "./sync.ts";
 
 export type { Case, CaseContext } from "./case.ts";
 export { type CaseOutcome, ConformanceRunner, type Subject } from "./runner.ts";
@@ -19,6 +20,7 @@ export const conformanceSuite: Record<string, readonly Case[]> = {
   processes: processCases,
   files: fileCases,
   lifecycle: lifecycleCases,
+  sync: syncCases,
   Runs: guestCases(),
   "long-lived work": liveCases,
 };
