@@ -42,3 +42,7 @@ export function named(name: string): Labels {
 export function taskOf(labels: Labels | undefined): string | null {
   return labels?.[TASK] ?? null;
 }
+
+export function nameOf(labels: Labels | undefined): string | undefined {
+  return labels?.[NAME];
+}

@@ -7,6 +7,7 @@ import json
 import os
 import struct
 import threading
+from collections import deque
 from typing import Any
 
 OPEN, DATA, END, CREDIT, NOTE, CANCEL, RESULT, ERROR, PING, LOAD, REMEMBER = range(1, 12)
@@ -15,6 +16,8 @@ FRAME_COST = 256
 
 _HEADER = struct.Struct("!BBII")
 _LINE_BYTES = 48 << 10
+_KEPT_BYTES = 8 * WINDOW
+_KEPT_LINES = 20_000
 
 
 def encode_message(value: object, body: bytes = b"") -> bytes:
@@ -69,13 +72,18 @@ class Channel:
 
 
 class TextChannel(Channel):
-    """For a transport that carries only lines of text. Each line is `<number> <base64>`."""
+    """For a transport that carries only lines of text. Each line is `<number> <base64>`.
+
+    Recent lines are kept. After a transport has lost some, the host asks for them with `again <number>`.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self._decoded = bytearray()
         self._received = 0
         self._sent = 0
+        self._kept: deque[bytes] = deque()
+        self._kept_bytes = 0
 
     def _read(self, size: int) -> bytes:
         while len(self._decoded) < size:
@@ -87,6 +95,9 @@ class TextChannel(Channel):
     def _read_line(self) -> bytes:
         line = self._input.readline()
         number, _, data = line.partition(b" ")
+        if number == b"again":
+            self._send_again(int(data))
+            return b""
         if not line.endswith(b"\n") or (data and int(number) > self._received):
             raise EOFError
         if not data or int(number) < self._received:  # an added newline, or a write that was retried
@@ -96,5 +107,22 @@ class TextChannel(Channel):
 
     def _write(self, data: bytes) -> None:
         for start in range(0, len(data), _LINE_BYTES):
-            write_all(self._output, b"%d %s" % (self._sent, binascii.b2a_base64(data[start : start + _LINE_BYTES])))
+            line = b"%d %s" % (self._sent, binascii.b2a_base64(data[start : start + _LINE_BYTES]))
+            write_all(self._output, line)
             self._sent += 1
+            self._keep(line)
+
+    def _keep(self, line: bytes) -> None:
+        self._kept.append(line)
+        self._kept_bytes += len(line)
+        while self._kept_bytes > _KEPT_BYTES or len(self._kept) > _KEPT_LINES:
+            self._kept_bytes -= len(self._kept.popleft())
+
+    def _send_again(self, first: int) -> None:
+        with self._sending:
+            oldest = self._sent - len(self._kept)
+            if first < oldest:
+                raise EOFError
+            # The host drops the first line after a gap, as it may have lost its start.
+            for line in (b"\n", *list(self._kept)[first - oldest :]):
+                write_all(self._output, line)

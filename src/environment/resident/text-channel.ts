@@ -1,10 +1,14 @@
-import { pipeline, Transform, Writable } from "node:stream";
+import { type Duplex, pipeline, type Readable, Transform, Writable } from "node:stream";
 import { KiB } from "../units.ts";
 import type { Channel } from "./connection.ts";
 import { protocolError } from "./frames.ts";
 
 const LINE_BYTES = 48 * KiB;
 const MAX_LINE_LENGTH = 2 * LINE_BYTES;
+/** ASCII's "cancel". It travels among the output, so it marks the exact place of a gap. */
+const GAP = "\x18";
+
+const decoded = new WeakSet<Readable>();
 
 /**
  * Carries bytes over a channel that is safe only for lines of text. Each line is `<number> <base64>`. By the numbers,
@@ -12,10 +16,21 @@ const MAX_LINE_LENGTH = 2 * LINE_BYTES;
  */
 export function textChannel(channel: Channel): Channel {
   const input = encodeLines(channel.input);
-  const output = decodeLines();
+  const output = decodeLines((first) => channel.input.write(`again ${first}\n`));
+  decoded.add(channel.output);
   channel.input.on("error", (error) => input.destroy(error));
   pipeline(channel.output, output, (error) => output.destroy(error ?? undefined));
   return { input, output, close: () => channel.close() };
+}
+
+/**
+ * For a backend that has rejoined a process after its stream dropped, and has missed what it printed meanwhile. The
+ * resident then sends that again. Returns false if `stdout` is no resident's, so that the output is lost for good.
+ */
+export function markGap(stdout: Duplex): boolean {
+  if (!decoded.has(stdout) || !stdout.writable) return false;
+  stdout.write(`${GAP}\n${GAP}`);
+  return true;
 }
 
 /** One write is in flight at a time, and whatever queues behind it is merged into the next. */
@@ -33,8 +48,9 @@ function encodeLines(destination: Writable): Writable {
   });
 }
 
-function decodeLines(): Transform {
+function decodeLines(askAgain: (first: number) => void): Transform {
   let expected = 0;
+  let isWaiting = false;
   let unfinished = "";
   return new Transform({
     transform(chunk: Buffer, _encoding, done) {
@@ -42,9 +58,16 @@ function decodeLines(): Transform {
       unfinished = lines.pop() ?? "";
       if (unfinished.length > MAX_LINE_LENGTH) return done(protocolError("a line without an end"));
       for (const line of lines) {
+        // The lines on both sides of a gap are damaged. The mark spoils them, and ends the first.
+        if (line.endsWith(GAP)) {
+          isWaiting = true;
+          askAgain(expected);
+        }
         const [, number, data = ""] = /^(\d+) ([\w+/]+=*)\r?$/.exec(line) ?? [];
         if (number === undefined || Number(number) < expected) continue;
+        if (Number(number) > expected && isWaiting) continue;
         if (Number(number) > expected++) return done(protocolError("lines with a gap in them"));
+        isWaiting = false;
         this.push(Buffer.from(data, "base64"));
       }
       done();

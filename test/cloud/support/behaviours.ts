@@ -15,6 +15,8 @@ export interface Gaps {
   renewal?: boolean;
   /** The host cannot tell whether a task's saved files are gone, or it never keeps them in a snapshot. */
   expiringState?: boolean;
+  /** It has no call that deletes a snapshot. */
+  snapshotDeletion?: boolean;
 }
 
 /** Registers what every cloud backend must do beyond the conformance suite. Give it a `describe` of its own. */
@@ -204,7 +206,7 @@ export function testCloudBehaviours(standIn: StandIn, gaps: Gaps = {}) {
     const listed = await list();
     expect(listed).toMatchObject([{ taskId: task.taskId, state: "stopped" }]);
     await listed[0].remove();
-    expect([standIn.boxes.size, standIn.snapshots.size, await list()]).toEqual([0, 0, []]);
+    expect([standIn.boxes.size, standIn.snapshots.size, await list()]).toEqual([0, gaps.snapshotDeletion ? 1 : 0, []]);
     await check(create(task), "ls", { stdout: "" });
   });
 

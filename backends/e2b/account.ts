@@ -1,0 +1,84 @@
+import { ConnectionConfig, Sandbox, type SandboxInfo } from "e2b";
+import { z } from "zod";
+import type { ListedSandbox, ListedSnapshot } from "../../src/environment/backend.ts";
+import { type Labels, nameOf, OURS, taskOf } from "../cloud/labels.ts";
+import { Ledger } from "../cloud/ledger.ts";
+import { request } from "../cloud/request.ts";
+import { E2B } from "./vendor.ts";
+
+/** A snapshot has no labels and no date, so its name says whose it is and when it was made. */
+const SNAPSHOT_NAME = /(?:^|\/)guesthouse-v1-(\d+)-[\da-f]+(?::|$)/;
+
+const taskSchema = z.object({ id: z.string(), taskId: z.string().nullable() });
+
+/** All that is ours in one E2B account. */
+export class Account {
+  /** `request` decides what is sent again. With E2B_DEBUG set, the SDK would run commands on this machine. */
+  readonly connection = { apiKey: process.env.E2B_API_KEY?.trim(), retries: 0, debug: false };
+  /** The persistent sandboxes that this user has made, by name, so that the loss of one can be told. */
+  readonly tasks = new Ledger(
+    "e2b",
+    `${new ConnectionConfig(this.connection).apiUrl} ${this.connection.apiKey}`,
+    taskSchema,
+  );
+
+  /** Running and paused sandboxes with these labels. */
+  find(metadata: Labels): Promise<SandboxInfo[]> {
+    return allPages(Sandbox.list({ ...this.connection, query: { metadata } }));
+  }
+
+  async kill(id: string): Promise<void> {
+    await request(E2B, () => Sandbox.kill(id, this.connection), { repeatable: true });
+  }
+
+  async remove(id: string, name: string | undefined): Promise<void> {
+    await this.kill(id);
+    if (name && (await this.tasks.get(name))?.id === id) await this.tasks.delete(name);
+  }
+
+  async list(): Promise<ListedSandbox[]> {
+    const present = (await this.find(OURS)).map(
+      ({ sandboxId: id, metadata, state, startedAt }): ListedSandbox => ({
+        id,
+        taskId: taskOf(metadata),
+        state: state === "running" ? "running" : "stopped",
+        createdAt: startedAt,
+        remove: () => this.remove(id, nameOf(metadata)),
+      }),
+    );
+    const lost = (await this.tasks.entries())
+      .filter(([, task]) => !present.some(({ id }) => id === task.id))
+      .map(
+        ([name, task]): ListedSandbox => ({
+          ...task,
+          state: "stopped",
+          createdAt: null,
+          remove: () => this.remove(task.id, name),
+        }),
+      );
+    return [...present, ...lost];
+  }
+
+  /** Of the files alone: the sandbox's memory holds the values of the variables that were passed in. */
+  async snapshot(id: string): Promise<string> {
+    const name = `guesthouse-v1-${Date.now()}-${crypto.randomUUID().slice(0, 8)}`;
+    const options = { ...this.connection, name, mode: "filesystem" } as const;
+    return (await request(E2B, () => Sandbox.createSnapshot(id, options))).snapshotId;
+  }
+
+  async listSnapshots(): Promise<ListedSnapshot[]> {
+    return (await allPages(Sandbox.listSnapshots(this.connection))).flatMap(({ snapshotId: id }) => {
+      const madeAt = SNAPSHOT_NAME.exec(id)?.[1];
+      const remove = async () => {
+        await request(E2B, () => Sandbox.deleteSnapshot(id, this.connection), { repeatable: true });
+      };
+      return madeAt ? { id, createdAt: new Date(Number(madeAt)), remove } : [];
+    });
+  }
+}
+
+async function allPages<Item>(pages: { hasNext: boolean; nextItems(): Promise<Item[]> }): Promise<Item[]> {
+  const items: Item[] = [];
+  while (pages.hasNext) items.push(...(await request(E2B, () => pages.nextItems(), { repeatable: true })));
+  return items;
+}

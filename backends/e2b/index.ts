@@ -1,0 +1,34 @@
+import type { Backend, Hooks, Sandbox } from "../../src/environment/backend.ts";
+import { BaseEnvironment } from "../../src/environment/base.ts";
+import { WORK_FOLDER } from "../cloud/options.ts";
+import { credentialsFinding, probeSdk, type Sdk } from "../cloud/sdk.ts";
+import { CREDENTIALS_FIX, type E2BOptions, e2bOptionsSchema, type ParsedOptions } from "./options.ts";
+
+export type { E2BOptions };
+
+const SDK: Sdk = { package: "e2b", range: "^2.62.1", node: "22.19", load: () => import("e2b") };
+
+/** Runs commands in a sandbox at E2B. The other files here import the SDK, so they are loaded only when needed. */
+export class E2BEnvironment extends BaseEnvironment<ParsedOptions> {
+  static readonly backend: Backend<ParsedOptions> = {
+    name: "e2b",
+    options: e2bOptionsSchema,
+    channel: "text",
+    stdin: "piped",
+    isolates: true,
+    enforces: ["network", "persistent", "snapshot"],
+    probe: () => probeSdk(SDK, () => credentialsFinding(Boolean(process.env.E2B_API_KEY?.trim()), CREDENTIALS_FIX)),
+    list: async () => new (await import("./account.ts")).Account().list(),
+    listSnapshots: async () => new (await import("./account.ts")).Account().listSnapshots(),
+  };
+
+  readonly workFolder = WORK_FOLDER;
+
+  constructor(options: E2BOptions = {}, hooks?: Hooks) {
+    super(E2BEnvironment.backend, options, hooks);
+  }
+
+  protected async open(signal: AbortSignal): Promise<Sandbox> {
+    return (await import("./open.ts")).open(this, signal);
+  }
+}

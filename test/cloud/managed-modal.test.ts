@@ -1,0 +1,82 @@
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { gatewayOrigin, probeGateway } from "../../backends/managed-modal/login.ts";
+import { check } from "../../src/conformance/case.ts";
+import { temporaryFolder } from "../support/processes.ts";
+import { GatewayStandIn, TOKEN } from "./managed-modal-stand-in.ts";
+import { testCloudBehaviours } from "./support/behaviours.ts";
+import { describeCloud } from "./support/setup.ts";
+
+const standIn = new GatewayStandIn();
+
+afterEach(() => vi.unstubAllEnvs());
+
+describeCloud("managed_modal", standIn, () => {
+  describe("like every cloud backend", () =>
+    testCloudBehaviours(standIn, { channel: true, labels: true, snapshotDeletion: true }));
+
+  describe("in particular", () => {
+    afterEach(() => standIn.reset());
+
+    test("the image, the sizes and both lifetimes reach the gateway", async () => {
+      await using env = standIn.environment({ image: "node:24", cpu: 0.5, memory: "2GB", disk: "20GB" });
+      await env.start();
+      expect(standIn.running()[0].request).toMatchObject({
+        ...{ image: "node:24", cpu: 0.5, memoryMiB: 2048, diskMiB: 20_480 },
+        ...{ timeoutMs: 3_600_000, idleTimeoutMs: 600_000, persistentFilesystem: false },
+      });
+    });
+
+    test.each([
+      [{ network: undefined }, "Set network to true"],
+      [{ network: ["example.com"] }, "Set network to true"],
+      [{ gpu: "T4" }, '"gpu"'],
+    ])("%j is refused by name", (options, message) => expect(() => standIn.environment(options)).toThrow(message));
+
+    test("a result is polled for, past a failed poll", async () => {
+      await using env = standIn.environment();
+      await env.start();
+      standIn.answerWithinMs = 0;
+      onTestFinished(() => void Object.assign(standIn, { answerWithinMs: 500 }));
+      standIn.traffic.inject("other", { status: 502, times: 2 });
+      await check(env, "echo polled", { stdout: "polled\n" });
+      expect(standIn.traffic.count("other")).toBeGreaterThan(2);
+    });
+
+    test("an exec whose answer is lost is found by its id", async () => {
+      await using env = standIn.environment();
+      await env.start();
+      standIn.traffic.inject("start", { status: 504, afterEffect: true });
+      await check(env, "echo ran >> log; cat log", { stdout: "ran\n" });
+    });
+
+    test("a Retry-After beyond the bound is an error at once", async () => {
+      standIn.traffic.inject("create", { status: 429, retryAfter: 3600 });
+      await expect(standIn.environment().start()).rejects.toMatchObject({ code: "limit_exceeded", retryable: true });
+      expect(standIn.traffic.count()).toBe(1);
+    });
+
+    test("hermes-agent's login is used, and read again when it is renewed", async () => {
+      const home = await temporaryFolder();
+      const logIn = (access_token: string) =>
+        writeFile(join(home, "auth.json"), JSON.stringify({ providers: { nous: { access_token } } }));
+      vi.stubEnv("TOOL_GATEWAY_USER_TOKEN", "");
+      vi.stubEnv("HERMES_HOME", home);
+      await logIn("expired");
+      await using env = standIn.environment();
+      await expect(env.start()).rejects.toMatchObject({ code: "authentication_failed" });
+      await logIn(TOKEN);
+      await check(env, "true");
+    });
+  });
+});
+
+test("the gateway's address comes from hermes-agent's variables, and a wrong one is a verdict", async () => {
+  vi.stubEnv("MODAL_GATEWAY_URL", "");
+  vi.stubEnv("TOOL_GATEWAY_SCHEME", "http");
+  vi.stubEnv("TOOL_GATEWAY_DOMAIN", " example.test/ ");
+  expect(gatewayOrigin()).toBe("http://modal-gateway.example.test");
+  vi.stubEnv("MODAL_GATEWAY_URL", "gateway.example.test");
+  expect((await probeGateway()).problem?.reason).toBe("not_configured");
+});
