@@ -1,0 +1,87 @@
+import { abortable } from "../../src/environment/abort.ts";
+import type { SandboxProcess } from "../../src/environment/backend.ts";
+import type { Labels } from "../cloud/labels.ts";
+import { request, requestIfPresent, sandboxLost } from "../cloud/request.ts";
+import { DAY_MS, type ParsedOptions } from "./options.ts";
+import { type Exec, toProcess } from "./process.ts";
+import { MODAL } from "./vendor.ts";
+
+/** The SDK's own 55 s is too short for a large disk. */
+const SNAPSHOT_TIMEOUT_MS = 600_000;
+
+/** What is used of the SDK's `Sandbox`. */
+interface Handle {
+  readonly sandboxId: string;
+  exec(argv: string[], params: { mode: "binary"; stdout?: "ignore"; stderr?: "ignore" }): Promise<Exec>;
+  poll(): Promise<number | null>;
+  getTags(): Promise<Labels>;
+  snapshotFilesystem(params: { timeoutMs: number; ttlMs: number | null }): Promise<{ imageId: string }>;
+  terminate(params: { wait: true }): Promise<unknown>;
+  detach(): void;
+}
+
+/** One sandbox at Modal, from its creation to its end. */
+export class Box {
+  readonly id: string;
+  readonly #handle: Handle;
+  #ended = false;
+
+  constructor(handle: Handle) {
+    this.id = handle.sandboxId;
+    this.#handle = handle;
+  }
+
+  /** The SDK sends a start again under the same id, by which Modal knows not to run it twice. We never do. */
+  async startProcess(argv: readonly string[], signal: AbortSignal): Promise<SandboxProcess> {
+    const starting = this.#call(() => this.#handle.exec([...argv], { mode: "binary" }), signal).then(toProcess);
+    try {
+      return await abortable(starting, signal);
+    } catch (error) {
+      Promise.allSettled([starting.then((process) => process.close())]);
+      throw error;
+    }
+  }
+
+  /** Modal has no call to renew a sandbox, but any process resets its idle clock. */
+  async touch(): Promise<void> {
+    const quiet = { mode: "binary", stdout: "ignore", stderr: "ignore" } as const;
+    await this.#call(() => this.#handle.exec(["sh", "-c", ":"], quiet)).catch((error: unknown) => {
+      if (!this.#ended) throw error;
+    });
+  }
+
+  /** Undefined if the sandbox is gone. */
+  labels(): Promise<Labels | undefined> {
+    return requestIfPresent(MODAL, () => this.#handle.getTags());
+  }
+
+  /** Saves the files as an image, and returns its id. The sandbox runs on. */
+  async snapshot(days: ParsedOptions["snapshotDays"]): Promise<string> {
+    const params = { timeoutMs: SNAPSHOT_TIMEOUT_MS, ttlMs: days === "forever" ? null : days * DAY_MS };
+    return (await this.#call(() => this.#handle.snapshotFilesystem(params))).imageId;
+  }
+
+  /** Waits for the end, since the sandbox's name is taken until then. */
+  async terminate(): Promise<void> {
+    if (this.#ended) return;
+    await requestIfPresent(MODAL, () => this.#handle.terminate({ wait: true }));
+    this.detach();
+  }
+
+  /** Closes the connection, and leaves the sandbox as it is. */
+  detach(): void {
+    this.#ended = true;
+    this.#handle.detach();
+  }
+
+  /** A sandbox that has ended shows as one of several errors, so Modal is asked whether that is the cause. */
+  async #call<Result>(send: () => Promise<Result>, signal?: AbortSignal): Promise<Result> {
+    try {
+      return await request(MODAL, send, { signal });
+    } catch (error) {
+      if (this.#ended) throw sandboxLost(MODAL, this.id, error);
+      const [exit] = await Promise.allSettled([requestIfPresent(MODAL, () => this.#handle.poll(), signal)]);
+      throw exit.status === "fulfilled" && exit.value !== null ? sandboxLost(MODAL, this.id, error) : error;
+    }
+  }
+}

@@ -1,0 +1,61 @@
+import { createHash } from "node:crypto";
+import type { Sandbox } from "../../src/environment/backend.ts";
+import { createOrDiscard } from "../cloud/create.ts";
+import { type Labels, labelsFor, sandboxName } from "../cloud/labels.ts";
+import { keepAlive, WORK_FOLDER } from "../cloud/options.ts";
+import { snapshotMissing } from "../cloud/request.ts";
+import type { Account, Observer } from "./account.ts";
+import type { Box } from "./box.ts";
+import type { ParsedOptions } from "./options.ts";
+import { Snapshots } from "./snapshots.ts";
+import { MODAL } from "./vendor.ts";
+
+const CREATOR = "guesthouse-creator";
+const CREATED = "guesthouse-created";
+const SETTINGS = "guesthouse-settings";
+
+export interface Owner extends Observer {
+  readonly id: string;
+  readonly options: ParsedOptions;
+}
+
+/** Creates a sandbox from `savedImage`, or else from the snapshot or the image that the options name. */
+export async function launch(owner: Owner, account: Account, signal: AbortSignal, savedImage?: string): Promise<Box> {
+  const { snapshot, image } = owner.options;
+  if (!savedImage && snapshot && !(await account.hasImage(snapshot.id))) throw snapshotMissing(MODAL, snapshot.id);
+  // Not the name, which a sandbox that another process made for the same task would have too.
+  const mine = { [CREATOR]: owner.id };
+  const labels = { ...labelsFor(owner), ...mine, [CREATED]: String(Date.now()), [SETTINGS]: digest(owner.options) };
+  const blueprint = { name: sandboxName(owner), labels, image: savedImage ?? snapshot?.id ?? image };
+  const discard = async (made?: Box) => {
+    for (const box of made ? [made] : await account.list(mine)) await box.terminate();
+  };
+  return createOrDiscard(owner, { create: (stop) => account.create(blueprint, stop), discard }, signal);
+}
+
+export function toSandbox({ options }: Owner, account: Account, box: Box): Sandbox {
+  return {
+    id: box.id,
+    cwd: WORK_FOLDER,
+    startProcess: (argv, signal) => box.startProcess(argv, signal),
+    keepAlive: keepAlive(options.lifetimeMs, () => box.touch()),
+    destroy: () => box.terminate(),
+    snapshot: async () => new Snapshots(account).add(await box.snapshot(options.snapshotDays)),
+  };
+}
+
+/** The SDK's list does not tell. */
+export function createdAt(labels: Labels): Date | null {
+  const time = Number(labels[CREATED]);
+  return time ? new Date(time) : null;
+}
+
+export function hasSettings(labels: Labels, options: ParsedOptions): boolean {
+  return labels[SETTINGS] === digest(options);
+}
+
+/** Of all that cannot be changed in a running sandbox. */
+function digest({ network, cpu, memory, gpu, lifetimeMs, maxLifetimeMs }: ParsedOptions): string {
+  const settings = [network === true, cpu, memory, gpu, lifetimeMs, maxLifetimeMs];
+  return createHash("sha256").update(JSON.stringify(settings)).digest("hex").slice(0, 16);
+}

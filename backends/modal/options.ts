@@ -1,0 +1,36 @@
+import { z } from "zod";
+import { millisecondsSchema } from "../../src/environment/units.ts";
+import { cloudOptionsSchema } from "../cloud/options.ts";
+
+export const DAY_MS = 86_400_000;
+export const IMAGE_ID = /^im-[a-z\d]+$/i;
+
+const nameSchema = z.string().regex(/^[\w.-]{1,64}$/, "expected at most 64 letters, digits, dots, hyphens and _");
+
+export const modalOptionsSchema = cloudOptionsSchema.extend({
+  // The SDK writes this name into a Dockerfile.
+  image: z
+    .string()
+    .regex(/^\w[\w.:/@-]{0,511}$/, "expected the name of an image, such as python:3.13-slim, or a Modal image's id")
+    .default("python:3.13-slim")
+    .describe("An image in a public registry, or the id of one that Modal has built (im-...)."),
+  gpu: z
+    .string()
+    .regex(/^[a-z][\w!+-]*(:[1-9]\d*)?$/i, 'expected a kind of GPU, perhaps with a count: "T4" or "A100-80GB:2"')
+    .optional()
+    .describe('The GPUs to reserve, as Modal names them: "T4" or "A100-80GB:2".'),
+  app: nameSchema.default("guesthouse").describe("The Modal app that holds the sandboxes. It is created if need be."),
+  environment: nameSchema.optional().describe("The Modal environment, if it is not the one in your Modal profile."),
+  maxLifetimeMs: millisecondsSchema
+    .min(1000)
+    .max(DAY_MS, "expected at most 24 hours, which is Modal's limit")
+    .default(DAY_MS)
+    .describe("How long after its creation Modal ends the sandbox, even if it is in use."),
+  snapshotDays: z
+    .union([z.int().positive(), z.literal("forever")], 'expected a whole number of days, or "forever"')
+    .default(30)
+    .describe('How long Modal keeps a snapshot, and so the files of a persistent sandbox: days, or "forever".'),
+});
+
+export type ModalOptions = z.input<typeof modalOptionsSchema>;
+export type ParsedOptions = z.output<typeof modalOptionsSchema>;

@@ -1,0 +1,261 @@
+import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
+import type { CallContext } from "nice-grpc";
+import { ModalEnvironment, type ModalOptions } from "../../../backends/modal/index.ts";
+import type { Hooks } from "../../../src/environment/backend.ts";
+import { kill } from "../support/machine.ts";
+import { type Box, StandIn } from "../support/stand-in.ts";
+import { Refusal } from "../support/traffic.ts";
+import type { Request, RouterRequest } from "./contract.ts";
+import { Exec } from "./exec.ts";
+import { type Service, serve } from "./grpc.ts";
+
+const TOKEN = { id: "ak-stand-in", secret: "as-stand-in" };
+const MAX_ARGUMENT_BYTES = 65_536;
+const [SUCCESS, FAILURE, TERMINATED] = [1, 2, 3];
+
+/** Modal's control plane and command router, as its SDK and its guide describe them. */
+export class ModalStandIn extends StandIn {
+  readonly options: { backend: string; maxLifetimeMs?: number } = { backend: "modal" };
+  readonly credentials = ["MODAL_TOKEN_ID", "MODAL_TOKEN_SECRET"];
+  /** The first line of the Dockerfile of each image that was built, by its id. */
+  readonly images = new Map<string, string>();
+  /** The lifetime that was asked for each snapshot, in seconds. */
+  readonly snapshotTtls = new Map<string, number>();
+  /** Whether a sandbox with a GPU gets a machine, or waits in line. */
+  hasGpus = true;
+  /** A call that is named here is refused. */
+  readonly refused = new Set<string>();
+  readonly #apps = new Set<string>();
+  readonly #execs = new Map<string, Exec>();
+  /** Answers by their idempotency keys. */
+  readonly #answers = new Map<string, Promise<unknown>>();
+  readonly #activity = new WeakMap<Box, { open: number; timer?: NodeJS.Timeout }>();
+  #server: Awaited<ReturnType<typeof serve>> | undefined;
+  #sdk: typeof import("modal") | undefined;
+
+  async listen() {
+    this.#server = await serve(this.traffic, this.#guard(this.#control(), true), this.#guard(this.#router(), false));
+    for (const name of Object.keys(process.env)) if (name.startsWith("MODAL_")) delete process.env[name];
+    // The SDK ignores its `endpoint` option.
+    process.env.MODAL_SERVER_URL = `http://127.0.0.1:${this.#server.port}`;
+    process.env.MODAL_TOKEN_ID = TOKEN.id;
+    process.env.MODAL_TOKEN_SECRET = TOKEN.secret;
+    this.#sdk = await import("modal");
+  }
+
+  protected urls() {
+    assert.equal(process.env.MODAL_SERVER_URL, `http://127.0.0.1:${this.#server?.port}`);
+    return this.#sdk ? new this.#sdk.ModalClient({ tokenId: "", tokenSecret: "" }).profile.serverUrl.split(",") : [];
+  }
+
+  protected construct(options: ModalOptions, hooks?: Hooks) {
+    return new ModalEnvironment(options, hooks);
+  }
+
+  protected async stopListening() {
+    this.#server?.close();
+  }
+
+  /** In our own app, where only its labels tell it from ours. */
+  override createForeignBox() {
+    const request = { appId: "ap--guesthouse", definition: {}, tags: [] };
+    return this.createBox({ id: newId("sb", 26), labels: { owner: "another program" }, request });
+  }
+
+  override async reset() {
+    await super.reset();
+    for (const kept of [this.images, this.refused, this.#apps, this.#execs, this.#answers]) kept.clear();
+    this.hasGpus = true;
+  }
+
+  #guard(service: Service, needsToken: boolean): Service {
+    const guarded = Object.entries(service).map(([name, [kind, handler]]) => {
+      const checked = (request: unknown, context: CallContext) => {
+        if (needsToken && context.metadata.get("x-modal-token-secret") !== TOKEN.secret) {
+          throw new Refusal(401, "Token not found");
+        }
+        if (this.refused.has(name)) throw new Refusal(403, `${name} is refused`);
+        return handler(request, context);
+      };
+      return [name, [kind, checked]];
+    });
+    return Object.fromEntries(guarded);
+  }
+
+  #control(): Service {
+    return {
+      authTokenGet: ["other", () => ({ token: jwt() })],
+      environmentGetOrCreate: ["other", () => ({ metadata: { settings: { imageBuilderVersion: "2025.06" } } })],
+      appGetOrCreate: ["other", (request) => this.#app(request)],
+      imageGetOrCreate: ["other", ({ image }) => this.#addImage(image.dockerfileCommands[0])],
+      imageJoinStreaming: ["other", ({ imageId }) => this.#buildLog(imageId)],
+      imageFromId: ["other", ({ imageId }) => ({ imageId: this.#image(imageId) })],
+      imageDelete: ["other", ({ imageId }) => this.removeSnapshot(this.#image(imageId)).then(() => ({}))],
+      sandboxListV2: ["list", (request) => this.#list(request)],
+      sandboxGetCommandRouterAccess: ["other", () => this.#access()],
+      taskGetCommandRouterAccess: ["other", () => this.#access()],
+      ...this.#generation(""),
+      ...this.#generation("V2"),
+    };
+  }
+
+  /** A sandbox with a GPU is of the older generation, which has calls of its own and shorter ids. */
+  #generation(suffix: "" | "V2"): Service {
+    const idLength = suffix ? 26 : 22;
+    const find = ({ sandboxId }: Request<"sandboxWait">) => {
+      if (sandboxId.length !== "sb-".length + idLength) throw new Refusal(400, "a sandbox of the other generation");
+      return this.boxes.get(sandboxId);
+    };
+    const create = (request: Request<"sandboxCreate">, { metadata }: CallContext) =>
+      this.#once(metadata.get("x-idempotency-key"), () => this.#create(request, newId("sb", idLength)));
+    const terminate = async (box?: Box) => {
+      if (box) await this.removeBox(box);
+      return {};
+    };
+    const task = (box?: Box) => (box ? { taskId: this.hasGpus ? box.id : "" } : { taskResult: { status: TERMINATED } });
+    return {
+      [`sandboxCreate${suffix}`]: ["create", create],
+      [`sandboxTerminate${suffix}`]: ["destroy", (request) => terminate(find(request))],
+      [`sandboxWait${suffix}`]: ["other", (request) => (find(request) ? {} : { result: { status: TERMINATED } })],
+      [`sandboxGetTaskId${suffix}`]: ["other", (request) => task(find(request))],
+      [`sandboxTagsGet${suffix}`]: [
+        "other",
+        (request) => ({ tags: find(request)?.request.tags ?? missing("Sandbox") }),
+      ],
+    };
+  }
+
+  #router(): Service {
+    const exec = ({ execId }: RouterRequest) => this.#execs.get(execId) ?? missing("Exec");
+    const box = ({ taskId }: RouterRequest) => this.boxes.get(taskId) ?? missing("Task");
+    return {
+      taskExecStart: ["start", (request) => this.#start(box(request), request)],
+      taskExecStdinWrite: [
+        "write",
+        async (request) => {
+          await exec(request).write(request);
+          return {};
+        },
+      ],
+      taskExecStdioRead: ["other", (request, { signal }) => this.#read(exec(request), request, signal)],
+      taskSnapshotFilesystem: [
+        "other",
+        (request) =>
+          this.#once(request.snapshotId, async () => {
+            const imageId = await this.saveSnapshot(box(request), newId("im", 22));
+            this.snapshotTtls.set(imageId, request.ttlSeconds);
+            return { imageId };
+          }),
+      ],
+    };
+  }
+
+  #once(key: string | undefined, perform: () => Promise<unknown>) {
+    if (!key) return perform();
+    if (!this.#answers.has(key)) this.#answers.set(key, perform());
+    return this.#answers.get(key);
+  }
+
+  #app({ appName, environmentName, objectCreationType }: Request<"appGetOrCreate">) {
+    const appId = `ap-${environmentName}-${appName}`;
+    if (objectCreationType === 1) this.#apps.add(appId);
+    return this.#apps.has(appId) ? { appId } : missing("App");
+  }
+
+  #addImage(from: string) {
+    const imageId = newId("im", 22);
+    this.images.set(imageId, from);
+    return { imageId };
+  }
+
+  async *#buildLog(imageId: string) {
+    yield { entryId: "1" };
+    const isMissing = this.images.get(imageId)?.includes("no-such-image");
+    yield { result: isMissing ? { status: FAILURE, exception: "manifest unknown" } : { status: SUCCESS } };
+  }
+
+  #image(id: string) {
+    if (this.images.has(id) || this.snapshots.has(id)) return id;
+    throw new Refusal(412, `Could not find image with ID ${id}`);
+  }
+
+  async #create(request: Request<"sandboxCreate">, id: string) {
+    const { name, imageId, timeoutSecs } = request.definition;
+    if (timeoutSecs > 86_400) throw new Refusal(400, "timeout is at most 86400 seconds");
+    const isTaken = (box: Box) => box.request.appId === request.appId && box.request.definition.name === name;
+    if (name && this.running().some(isTaken)) throw new Refusal(409, `A sandbox named ${name} is running`);
+    const labels = Object.fromEntries(request.tags.map(({ tagName, tagValue }) => [tagName, tagValue]));
+    const box = await this.createBox({ id, labels, request, from: this.snapshots.get(this.#image(imageId)) });
+    this.expireIn(box, timeoutSecs * 1000);
+    this.#noteExecs(box, 0);
+    return { sandboxId: id, taskId: id, commandRouterAccess: this.#access() };
+  }
+
+  /** The idle clock runs only while no process does. */
+  #noteExecs(box: Box, change: number) {
+    const activity = this.#activity.get(box) ?? { open: 0 };
+    this.#activity.set(box, activity);
+    clearTimeout(activity.timer);
+    activity.open += change;
+    const { idleTimeoutSecs } = box.request.definition;
+    if (activity.open > 0 || !idleTimeoutSecs) return;
+    activity.timer = setTimeout(() => this.removeBox(box), idleTimeoutSecs * 1000).unref();
+  }
+
+  /** The SDK insists on https here, and then dials a local server in cleartext. */
+  #access() {
+    return { url: `https://127.0.0.1:${this.#server?.port}`, jwt: jwt() };
+  }
+
+  #list({ appId, tags, beforeTimestamp }: Request<"sandboxListV2">) {
+    const sandboxes = this.running()
+      .filter((box) => box.request.appId === appId)
+      .filter((box) => tags.every(({ tagName, tagValue }) => box.labels[tagName] === tagValue))
+      .map(({ id, createdAt }) => ({ id, createdAt: createdAt.getTime() / 1000 + fraction(id) }))
+      .filter(({ createdAt }) => !beforeTimestamp || createdAt < beforeTimestamp)
+      .sort((a, b) => b.createdAt - a.createdAt);
+    return { sandboxes: sandboxes.slice(0, this.pageSize) };
+  }
+
+  #start(box: Box, { execId, commandArgs, timeoutSecs, workdir }: RouterRequest) {
+    if (this.#execs.has(execId)) return {};
+    if (Buffer.byteLength(commandArgs.join("")) > MAX_ARGUMENT_BYTES) throw new Refusal(400, "argument list too long");
+    const child = box.machine.spawn(commandArgs, { cwd: workdir ?? "/" });
+    this.#execs.set(execId, new Exec(child));
+    if (timeoutSecs) setTimeout(() => kill(child), timeoutSecs * 1000).unref();
+    this.#noteExecs(box, 1);
+    child.on("exit", () => this.#noteExecs(box, -1));
+    return {};
+  }
+
+  async *#read(exec: Exec, { fileDescriptor, offset }: RouterRequest, left: AbortSignal) {
+    const cut = new AbortController();
+    const drop = () => cut.abort();
+    left.addEventListener("abort", drop);
+    this.streams.add(drop);
+    try {
+      yield* exec.read(fileDescriptor, offset, cut.signal);
+    } finally {
+      this.streams.delete(drop);
+    }
+  }
+}
+
+function missing(what: string): never {
+  throw new Refusal(404, `${what} not found`);
+}
+
+function newId(prefix: string, length: number) {
+  return `${prefix}-${randomBytes(length / 2).toString("hex")}`;
+}
+
+/** Less than a millisecond, so that two sandboxes never have the same place in a list. */
+function fraction(id: string) {
+  return Number.parseInt(id.slice(-3), 16) / 4096 / 1000;
+}
+
+function jwt() {
+  const claims = { exp: Math.floor(Date.now() / 1000) + 3600 };
+  return `e30.${Buffer.from(JSON.stringify(claims)).toString("base64")}.unsigned`;
+}
