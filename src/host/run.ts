@@ -120,6 +120,7 @@ export class Run {
     using _turn = await turnstile.enter(signal);
     using _hold = settings.environment.hold();
     const offer = await this.#place(request);
+    await using _guest = await offer.reserve?.(signal);
     if (settings.workspace) this.#copy = await offer.copyWorkspace(signal);
     try {
       await this.#overseer.before({ type: "run_starting", request, plan, confinement: offer.confinement });

@@ -14,6 +14,8 @@ export interface GuestRuntime {
 export interface Offer {
   confinement: Confinement;
   provides: readonly Requirement[];
+  /** Where a Guest is slow to start: waits for this Run's, before its clock runs. The result ends that Guest. */
+  reserve?(signal: AbortSignal): Promise<AsyncDisposable>;
   /** Makes one Run's private copy of the Host's workspace, if it has one, where this runtime's Guests can reach it. */
   copyWorkspace(signal: AbortSignal): Promise<WorkspaceCopy | undefined>;
   /** Starts one fresh Guest, which runs `guest.program.run`. If this throws, nothing was started. */

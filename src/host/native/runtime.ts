@@ -9,6 +9,7 @@ import type { HostSettings } from "../options.ts";
 import { RunStopped, refusal } from "../response.ts";
 import type { GuestRuntime, Launch, Offer, RunningGuest } from "../runtime.ts";
 import { SandboxCopies } from "../workspace/sandbox-copies.ts";
+import { residentFolders } from "../workspace/sandbox-files.ts";
 import { describeGuests } from "./confinement.ts";
 
 const START_TIMEOUT_MS = 300_000;
@@ -81,7 +82,8 @@ export class NativeRuntime implements GuestRuntime {
     const params = { ...this.#template, ...value, hasProcesses: description.provides.includes("subprocess") };
     await this.#copies?.close();
     const hasLandlock = description.confinement.files === "landlock";
-    const copies = this.#workspace && new SandboxCopies(this.#environment, this.#workspace, connection, hasLandlock);
+    const folders = residentFolders(connection);
+    const copies = this.#workspace && new SandboxCopies(this.#environment, this.#workspace, folders, hasLandlock);
     this.#copies = copies;
     return {
       ...description,

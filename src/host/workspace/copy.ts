@@ -20,3 +20,15 @@ export interface WorkspaceCopy {
   /** Removes the copy. */
   release(): Promise<void>;
 }
+
+export type CopyFiles = Pick<WorkspaceCopy, "read" | "write" | "list">;
+
+/** The file system that a runtime's copies lie in. */
+export interface CopyFolders {
+  /** Makes a private folder that does not outlive this process, and gives its path. */
+  reserve(name: string): Promise<string>;
+  /** The real path of a folder. Throws `ENOENT` or `ENOTDIR` if there is none. */
+  locate(path: string): Promise<string>;
+  remove(path: string): Promise<void>;
+  files(root: string): CopyFiles;
+}

@@ -1,17 +1,14 @@
 import { randomUUID } from "node:crypto";
-import { z } from "zod";
 import type { BaseEnvironment } from "../../environment/base.ts";
 import { hasCode } from "../../environment/errors.ts";
 import { resolvePath } from "../../environment/paths.ts";
-import type { Connection } from "../../environment/resident/connection.ts";
 import { cwdOf } from "../../environment/shell/state.ts";
 import { type Change, refusal } from "../response.ts";
 import { Turnstile } from "../turnstile.ts";
 import { changesIn } from "./changes.ts";
-import type { Review, WorkspaceCopy } from "./copy.ts";
+import type { CopyFolders, Review, WorkspaceCopy } from "./copy.ts";
 import type { WorkspaceSettings } from "./options.ts";
 import { type Fork, HostOrigin, type Origin, SandboxOrigin, syncOf } from "./origin.ts";
-import { sandboxFiles } from "./sandbox-files.ts";
 
 const open = new WeakMap<BaseEnvironment, Set<SandboxCopies>>();
 
@@ -29,46 +26,43 @@ function openOn(environment: BaseEnvironment): Set<SandboxCopies> {
   return all;
 }
 
-/** Makes each Run's copy of the workspace, in a folder of the resident's. */
+/** Makes each Run's copy of the workspace. */
 export class SandboxCopies {
   readonly #environment: BaseEnvironment;
   readonly #workspace: WorkspaceSettings;
-  readonly #connection: Connection;
-  readonly #hasLandlock: boolean;
+  readonly #folders: CopyFolders;
+  /** Whether a Guest can be given a folder itself, and be kept from writing there. */
+  readonly #canProtect: boolean;
   /** No copy is made while an export is being applied, so that no Run sees half of another's changes. */
   readonly #turn = new Turnstile(1);
   #made: { folder: string; origin: Origin } | undefined;
   #remote: string | undefined;
 
-  constructor(
-    environment: BaseEnvironment,
-    workspace: WorkspaceSettings,
-    connection: Connection,
-    hasLandlock: boolean,
-  ) {
+  constructor(environment: BaseEnvironment, workspace: WorkspaceSettings, folders: CopyFolders, canProtect: boolean) {
     this.#environment = environment;
     this.#workspace = workspace;
-    this.#connection = connection;
-    this.#hasLandlock = hasLandlock;
+    this.#folders = folders;
+    this.#canProtect = canProtect;
   }
 
-  async make(signal: AbortSignal): Promise<WorkspaceCopy> {
+  /** `place` is for a Guest that can reach only a path that was fixed when it started. */
+  async make(signal: AbortSignal, place?: string): Promise<WorkspaceCopy> {
     using _ = await this.#turn.enter(signal);
     const remote = await this.#locateRemote(signal);
     const { write, exclude } = this.#workspace;
-    if (remote && this.#hasLandlock && !write && exclude.length === 0) return this.#inPlace(remote);
+    if (remote && this.#canProtect && !write && exclude.length === 0) return this.#inPlace(remote);
     this.#made ??= await this.#prepare(remote);
     const { folder, origin } = this.#made;
-    const path = `${folder}/${randomUUID()}`;
+    const path = place ?? `${folder}/${randomUUID()}`;
     const fork = await origin.fork(path, signal);
     return {
       path,
       readOnly: false,
-      ...sandboxFiles(this.#connection, path),
+      ...this.#folders.files(path),
       export: (review, signal) => this.#export(origin, fork, review, signal),
       release: async () => {
         await fork.copy.close();
-        await this.#remove(path);
+        await this.#folders.remove(path);
       },
     };
   }
@@ -79,7 +73,7 @@ export class SandboxCopies {
     this.#made = undefined;
     openOn(this.#environment).delete(this);
     await origin.close();
-    await this.#remove(folder);
+    await this.#folders.remove(folder);
   }
 
   async #export(origin: Origin, { copy, unsent }: Fork, review: Review, signal: AbortSignal): Promise<Change[]> {
@@ -107,7 +101,7 @@ export class SandboxCopies {
     this.#remote ??= resolvePath(this.#workspace.remote, { cwd: cwdOf(state), home: driver.target.home });
     await syncOf(this.#environment)?.push({ signal });
     try {
-      return await this.#folderOperation("locate", { path: this.#remote });
+      return await this.#folders.locate(this.#remote);
     } catch (error) {
       if (!hasCode(error, "ENOENT", "ENOTDIR")) throw error;
       throw refusal(
@@ -118,25 +112,16 @@ export class SandboxCopies {
   }
 
   #inPlace(path: string): WorkspaceCopy {
-    const files = sandboxFiles(this.#connection, path);
+    const files = this.#folders.files(path);
     return { path, readOnly: true, ...files, export: async () => [], release: async () => undefined };
   }
 
   async #prepare(remote: string | undefined): Promise<{ folder: string; origin: Origin }> {
-    const folder = await this.#folderOperation("reserve", { name: `workspace-${randomUUID()}` });
+    const folder = await this.#folders.reserve(`workspace-${randomUUID()}`);
     const origin = remote
       ? new SandboxOrigin(this.#environment, this.#workspace, remote)
       : await HostOrigin.open(this.#environment, this.#workspace, `${folder}/master`);
     openOn(this.#environment).add(this);
     return { folder, origin };
-  }
-
-  async #folderOperation(name: string, params: object): Promise<string> {
-    return (await this.#connection.open(`guest.folders:${name}`, params).result(z.string().startsWith("/"))).value;
-  }
-
-  /** A resident that has gone took its folders along. */
-  async #remove(path: string): Promise<void> {
-    if (!this.#connection.closed) await this.#connection.open("guest.folders:remove", { path }).result(z.null());
   }
 }

@@ -2,10 +2,26 @@ import { z } from "zod";
 import { GuesthouseError } from "../../environment/errors.ts";
 import type { Connection } from "../../environment/resident/connection.ts";
 import { formatSize } from "../../environment/units.ts";
-import type { WorkspaceCopy } from "./copy.ts";
+import type { CopyFiles, CopyFolders } from "./copy.ts";
 
-/** The files under `root` in the sandbox. python/guest/folders.py is the other half. */
-export function sandboxFiles(connection: Connection, root: string): Pick<WorkspaceCopy, "read" | "write" | "list"> {
+/** Folders of the resident's. python/guest/folders.py is the other half. */
+export function residentFolders(connection: Connection): CopyFolders {
+  async function pathFrom(operation: string, params: object): Promise<string> {
+    return (await connection.open(`guest.folders:${operation}`, params).result(z.string().startsWith("/"))).value;
+  }
+
+  return {
+    reserve: (name) => pathFrom("reserve", { name }),
+    locate: (path) => pathFrom("locate", { path }),
+    async remove(path) {
+      // A resident that has gone took its folders along.
+      if (!connection.closed) await connection.open("guest.folders:remove", { path }).result(z.null());
+    },
+    files: (root) => sandboxFiles(connection, root),
+  };
+}
+
+function sandboxFiles(connection: Connection, root: string): CopyFiles {
   async function fetch(operation: string, path: string, maxBytes: number, advice: string): Promise<Buffer> {
     const chunks: Buffer[] = [];
     let size = 0;
