@@ -4,7 +4,10 @@ import { GuesthouseError } from "../src/environment/errors.ts";
 import type { BubblewrapOptions } from "./bubblewrap/index.ts";
 import type { CommandOptions } from "./command.ts";
 import type { DockerOptions } from "./docker/index.ts";
+import type { E2BOptions } from "./e2b/index.ts";
 import type { LocalOptions } from "./local.ts";
+import type { ManagedModalOptions } from "./managed-modal/index.ts";
+import type { ModalOptions } from "./modal/index.ts";
 import type { SingularityOptions } from "./singularity/index.ts";
 import type { SshOptions } from "./ssh/index.ts";
 
@@ -21,6 +24,9 @@ export interface BackendOptions {
   singularity: SingularityOptions;
   bubblewrap: BubblewrapOptions;
   command: CommandOptions;
+  modal: ModalOptions;
+  managed_modal: ManagedModalOptions;
+  e2b: E2BOptions;
 }
 
 /** Each is imported on first use, so that a program pays only for the backend that it chose. */
@@ -31,6 +37,9 @@ const loaders = new Map<string, () => Promise<EnvironmentClass>>([
   ["singularity", async () => (await import("./singularity/index.ts")).SingularityEnvironment],
   ["bubblewrap", async () => (await import("./bubblewrap/index.ts")).BubblewrapEnvironment],
   ["command", async () => (await import("./command.ts")).CommandEnvironment],
+  ["modal", async () => (await import("./modal/index.ts")).ModalEnvironment],
+  ["managed_modal", async () => (await import("./managed-modal/index.ts")).ManagedModalEnvironment],
+  ["e2b", async () => (await import("./e2b/index.ts")).E2BEnvironment],
 ]);
 
 const registered = new Map<string, EnvironmentClass>();

@@ -1,7 +1,10 @@
 export { BubblewrapEnvironment, type BubblewrapOptions } from "../backends/bubblewrap/index.ts";
 export { CommandEnvironment, type CommandOptions } from "../backends/command.ts";
 export { DockerEnvironment, type DockerOptions } from "../backends/docker/index.ts";
+export { E2BEnvironment, type E2BOptions } from "../backends/e2b/index.ts";
 export { LocalEnvironment, type LocalOptions } from "../backends/local.ts";
+export { ManagedModalEnvironment, type ManagedModalOptions } from "../backends/managed-modal/index.ts";
+export { ModalEnvironment, type ModalOptions } from "../backends/modal/index.ts";
 export { type BackendOptions, type EnvironmentClass, registerBackend } from "../backends/registry.ts";
 export { SingularityEnvironment, type SingularityOptions } from "../backends/singularity/index.ts";
 export { SshEnvironment, type SshOptions } from "../backends/ssh/index.ts";

@@ -1,7 +1,7 @@
 import { pipeline } from "node:stream/promises";
 import { onAbort } from "../abort.ts";
 import type { SandboxProcess } from "../backend.ts";
-import { GuesthouseError, messageOf } from "../errors.ts";
+import { GuesthouseError, hasCode, messageOf } from "../errors.ts";
 import { linkBroke } from "../link-errors.ts";
 import { KiB } from "../units.ts";
 import { RecordParser, type WireRecord } from "./records.ts";
@@ -54,6 +54,7 @@ export class Reply {
     } finally {
       this.process.close();
     }
+    if (hasCode(failure, "sandbox_lost")) throw failure;
     throw refused ? this.#refusal() : linkBroke(failure ?? `its shell ended early${this.printed()}`);
   }
 
