@@ -3,6 +3,7 @@ import type { z } from "zod";
 import { abortable, after, onAbort } from "../environment/abort.ts";
 import { GuesthouseError, messageOf } from "../environment/errors.ts";
 import { formatSize } from "../environment/units.ts";
+import { actAsUser } from "../policy/actor.ts";
 import type { Capability } from "./capability.ts";
 import { digestOf, toJson } from "./json.ts";
 import type { CallMessage } from "./messages.ts";
@@ -167,7 +168,7 @@ export class Broker {
     using _run = onAbort(stop.signal, () => cut.abort());
     using _timer = timeoutMs === undefined ? undefined : after(timeoutMs, () => cut.abort());
     try {
-      const work = capability.handler(input, { ...overseer.scope, sequence, signal: cut.signal });
+      const work = actAsUser(() => capability.handler(input, { ...overseer.scope, sequence, signal: cut.signal }));
       return await abortable(Promise.resolve(work), cut.signal);
     } catch (error) {
       if (!cut.signal.aborted) throw error;

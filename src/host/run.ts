@@ -4,6 +4,8 @@ import { onAbort } from "../environment/abort.ts";
 import type { OutputStream } from "../environment/driver.ts";
 import { hasCode, messageOf } from "../environment/errors.ts";
 import { HeadAndTail } from "../environment/head-and-tail.ts";
+import { authorizerFor } from "../policy/authorizer.ts";
+import { policyOf } from "../policy/policy.ts";
 import { Broker } from "./broker.ts";
 import type { Capability } from "./capability.ts";
 import { Clock } from "./clock.ts";
@@ -68,7 +70,9 @@ export class Run {
 
   constructor(setup: RunSetup, options: RunOptions) {
     const { plan, settings } = setup;
-    const { limits, environment, authorize, observe, respond } = settings;
+    // For each Run, since the policy takes note of who is acting now.
+    const policy = policyOf(settings.environment);
+    const { limits, environment, authorize = policy && authorizerFor(policy), observe, respond } = settings;
     this.#setup = setup;
     this.#options = options;
     setMaxListeners(0, this.#stop.signal); // each call that is under way listens
