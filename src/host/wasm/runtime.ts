@@ -1,18 +1,67 @@
-import { GuesthouseError } from "../../environment/errors.ts";
+import { join } from "node:path";
+import { abortable } from "../../environment/abort.ts";
 import type { HostSettings } from "../options.ts";
+import { RunStopped } from "../response.ts";
 import type { GuestRuntime, Offer } from "../runtime.ts";
+import type { WasmGuest } from "./guest.ts";
+import { withoutUpwardLinks } from "./links.ts";
+import { GuestSupply } from "./supply.ts";
 
+/** Runs each Guest under Pyodide, in a Node process of its own on this machine. It starts nothing until it is used. */
 export class WasmRuntime implements GuestRuntime {
-  // biome-ignore lint/complexity/noUselessConstructor: every runtime is made from the Host's settings
-  constructor(_settings: HostSettings) {
-    // It has nothing to keep.
+  readonly #settings: HostSettings;
+  readonly #closing = new AbortController();
+  #supply: Promise<GuestSupply> | undefined;
+
+  constructor(settings: HostSettings) {
+    this.#settings = settings;
   }
 
-  prepare(): Promise<Offer> {
-    return Promise.reject(new GuesthouseError("unsupported", "This release has no WebAssembly Guest."));
+  async prepare(signal: AbortSignal): Promise<Offer> {
+    await abortable(this.#settings.environment.session(), signal); // it refuses once it has been cleaned up
+    this.#closing.signal.throwIfAborted();
+    this.#supply ??= this.#open();
+    return this.#offer(await abortable(this.#supply, signal));
   }
 
-  close(): Promise<void> {
-    return Promise.resolve();
+  async close(): Promise<void> {
+    this.#closing.abort(new RunStopped("cancelled", "guest", "cancelled", "The environment was cleaned up."));
+    const [opened] = await Promise.allSettled([this.#supply]);
+    if (opened.status === "fulfilled") await opened.value?.close();
+  }
+
+  async #open(): Promise<GuestSupply> {
+    this.#settings.environment.intercept({ close: () => this.close() });
+    try {
+      return await GuestSupply.open(this.#settings);
+    } catch (error) {
+      this.#supply = undefined;
+      throw error;
+    }
+  }
+
+  /** An offer serves one Run. It takes no Guest until `reserve`, so a Run that is refused or promoted waits for none. */
+  #offer(supply: GuestSupply): Offer {
+    let guest: WasmGuest;
+    return {
+      confinement: supply.confinement,
+      provides: [],
+      reserve: async (signal) => {
+        guest = await this.#unlessClosed(supply.take(signal));
+        return { [Symbol.asyncDispose]: () => supply.discard(guest) };
+      },
+      async copyWorkspace(signal) {
+        const copy = await supply.copies?.make(signal, join(guest.folder, "workspace"));
+        return copy && withoutUpwardLinks(copy);
+      },
+      start: (launch) => {
+        const { send, ended } = guest.start(launch);
+        return { send, ended: this.#unlessClosed(ended) };
+      },
+    };
+  }
+
+  #unlessClosed<Result>(work: Promise<Result>): Promise<Result> {
+    return work.finally(() => this.#closing.signal.throwIfAborted());
   }
 }

@@ -1,0 +1,45 @@
+"""The life of one WebAssembly Guest: it gets ready, waits for a Run, and runs it."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from typing import Any, NoReturn
+
+from guest import program
+from wasm import plain
+
+
+class DeviceLink:
+    def __init__(self) -> None:
+        self.input = open("/dev/link", "rb")  # noqa: SIM115
+        self._output = open("/dev/link", "wb")  # noqa: SIM115
+
+    def send(self, line: str) -> None:
+        self._output.write(f"{line}\n".encode())
+        self._output.flush()
+
+    def receive(self) -> bytes:
+        return self.input.readline() or os._exit(1)
+
+
+def main(preload: list[str], folder: str) -> NoReturn:
+    plain.restore()
+    streams: list[Any] = [sys.stdout, sys.stderr]
+    for stream in streams:
+        stream.reconfigure(line_buffering=True)  # so that a Run that is cut short still shows what it printed
+    for name in preload:
+        try:
+            importlib.import_module(name)
+        except ImportError as error:
+            print(f"{error}. A WebAssembly Guest can preload only the standard library.", file=sys.stderr)
+            os._exit(1)
+
+    link = DeviceLink()
+    link.send("")  # ready
+    link.input.peek(1)  # the workspace is there once the job is
+    os.chdir(folder)
+    sys.path.append(folder)
+    link.send(program.run(link))
+    os._exit(0)

@@ -1,0 +1,3 @@
+import { describeBroker } from "./broker-suite.ts";
+
+describeBroker({ profile: "wasm" });
