@@ -8,6 +8,11 @@ import type { BaseEnvironment } from "./environment/base.ts";
 import { policyInterceptor } from "./policy/interceptor.ts";
 import { Policy, type PolicyContext } from "./policy/policy.ts";
 import type { PolicyOptions } from "./policy/rules.ts";
+import { attachRecorder } from "./records/attach.ts";
+import { recordsInterceptor } from "./records/interceptor.ts";
+import type { RecordsOptions } from "./records/options.ts";
+import type { Recorder } from "./records/recorder.ts";
+import { recordSync } from "./records/syncs.ts";
 
 export type EnvironmentOptions = {
   [Name in keyof BackendOptions]: { backend: Name } & BackendOptions[Name];
@@ -16,6 +21,8 @@ export type EnvironmentOptions = {
   sync?: readonly MappingInput[];
   /** What is allowed, asked or denied, in this environment and in a Host that uses it. */
   policy?: PolicyOptions;
+  /** Keeps a log of what is done, in this environment and in a Host that uses it. */
+  records?: boolean | RecordsOptions;
 };
 
 export interface CreateContext extends Hooks, PolicyContext {
@@ -25,12 +32,16 @@ export interface CreateContext extends Hooks, PolicyContext {
   onSync?(report: SyncReport): void;
 }
 
-/** An environment, with its policy and the manager of the mappings in its `sync` option. */
-export type Environment = BaseEnvironment & { readonly sync: FileSyncManager; readonly policy: Policy };
+/** An environment, with its policy, its recorder if records are on, and the manager of its `sync` mappings. */
+export type Environment = BaseEnvironment & {
+  readonly sync: FileSyncManager;
+  readonly policy: Policy;
+  readonly records: Recorder | undefined;
+};
 
 /** Starts an environment on the backend that `options` names. It never falls back to another. */
 export async function createEnvironment(
-  { sync: mappings = [], policy: rules, ...options }: EnvironmentOptions,
+  { sync: mappings = [], policy: rules, records: recording, ...options }: EnvironmentOptions,
   { signal, onSync, approve, ...hooks }: CreateContext = {},
 ): Promise<Environment> {
   const Backend = await loadBackend(options.backend);
@@ -39,8 +50,19 @@ export async function createEnvironment(
   const sync = new FileSyncManager(environment, mappings);
   const policy = new Policy(environment, rules, { approve });
   const start = sync.startOptions();
+  const records = recording ? await attachRecorder(environment, policy, recording) : undefined;
   environment.intercept(policyInterceptor(environment, policy, start.defaultCwd));
-  if (sync.mappings.some(({ inPlace }) => !inPlace)) environment.intercept(syncInterceptor(environment, sync, onSync));
-  await environment.start({ ...start, signal });
-  return Object.assign(environment, { sync, policy });
+  if (records) environment.intercept(recordsInterceptor(records));
+  const tellOfSync = (report: SyncReport) => {
+    if (records) recordSync(records, report);
+    onSync?.(report);
+  };
+  if (sync.mappings.some(({ inPlace }) => !inPlace)) {
+    environment.intercept(syncInterceptor(environment, sync, tellOfSync));
+  }
+  await environment.start({ ...start, signal }).catch((error: unknown) => {
+    records?.close();
+    throw error;
+  });
+  return Object.assign(environment, { sync, policy, records });
 }

@@ -1,0 +1,22 @@
+import type { BaseEnvironment } from "../environment/base.ts";
+import { policyObserver } from "./decisions.ts";
+import { outerInterceptor } from "./interceptor.ts";
+import type { RecordsOptions } from "./options.ts";
+import { type Acting, Recorder } from "./recorder.ts";
+
+interface Policy {
+  readonly actor: Acting;
+  observe(observer: ReturnType<typeof policyObserver>): unknown;
+}
+
+/** Opens the store for an environment and its policy. Call it before any interceptor that quotes a command is attached. */
+export async function attachRecorder(
+  environment: BaseEnvironment,
+  policy: Policy,
+  options: true | RecordsOptions,
+): Promise<Recorder> {
+  const recorder = await Recorder.open(environment, options === true ? {} : options, () => policy.actor);
+  environment.intercept(outerInterceptor(recorder));
+  policy.observe(policyObserver(recorder));
+  return recorder;
+}

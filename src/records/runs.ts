@@ -1,0 +1,118 @@
+import { isDeepStrictEqual } from "node:util";
+import type { OpenItem, Origin, Recorder } from "./recorder.ts";
+
+interface Response {
+  disposition: string;
+  result: unknown;
+  stdout: string;
+  stderr: string;
+  error: object | null;
+  metrics: { stdoutBytes: number; stderrBytes: number };
+}
+
+interface Call {
+  sequence: number;
+  capability: string;
+  arguments: unknown;
+  effects: boolean;
+}
+
+interface CallFinished {
+  arguments: unknown;
+  reply: { outcome: string };
+  receipt: Pick<Call, "sequence" | "capability"> & { requestDigest: string; replyDigest: string; durationMs: number };
+}
+
+/** What the records need of a Host's events. */
+type RunEvent = { runIdentity: object; executionId: string } & (
+  | { type: "run_starting"; request: object; plan: { limits: { maxOutputBytes: number } }; confinement: object }
+  | { type: "call_starting"; action: Call }
+  | ({ type: "call_finished" } & CallFinished)
+  | { type: "export_starting"; action: { folder: string; changes: readonly object[] } }
+  | { type: "export_finished"; changes: readonly object[] }
+  | { type: "run_finished"; response: Response }
+);
+
+/** Records one Run, with its calls and its export, for whoever is acting when it is made. */
+export class RunRecorder {
+  readonly #recorder: Recorder;
+  readonly #origin: Origin;
+  readonly #calls = new Map<number, { item: OpenItem; call: Call }>();
+  #run: { item: OpenItem; outputLimit: number } | undefined;
+  #export: OpenItem | undefined;
+
+  constructor(recorder: Recorder) {
+    this.#recorder = recorder;
+    this.#origin = { actor: recorder.whoActs() };
+  }
+
+  observe(event: RunEvent): void {
+    const { runIdentity, executionId } = event;
+    this.#origin.executionId = executionId;
+    switch (event.type) {
+      case "run_starting": {
+        const { request, plan, confinement } = event;
+        const data = { runIdentity, executionId, ...request, plan, confinement };
+        this.#run = { item: this.#recorder.begin("run", data, this.#origin), outputLimit: plan.limits.maxOutputBytes };
+        this.#recorder.runs.set(executionId, this.#run.item.id);
+        break;
+      }
+      case "call_starting":
+        this.#beginCall(event.action);
+        break;
+      case "call_finished":
+        this.#finishCall(event);
+        break;
+      case "export_starting": {
+        const { folder, changes } = event.action;
+        this.#export = this.#recorder.begin("export", { folder, planned: changes }, this.#origin);
+        break;
+      }
+      case "export_finished":
+        // An export starts only if there are changes, so with none reported it broke off somewhere.
+        this.#export?.finish(event.changes.length > 0 ? "ok" : "ambiguous", { changes: event.changes });
+        break;
+      case "run_finished":
+        this.#recorder.runs.delete(executionId);
+        this.#finishRun(event.response, { runIdentity, executionId });
+    }
+  }
+
+  #beginCall(call: Call): void {
+    const { sequence, capability, effects } = call;
+    const data = { sequence, capability, arguments: call.arguments, effects };
+    // A copy, since the handler may change what it is given.
+    this.#calls.set(sequence, { item: this.#recorder.begin("call", data, this.#origin), call: structuredClone(call) });
+  }
+
+  #finishCall({ arguments: requested, reply, receipt }: CallFinished): void {
+    const { sequence, capability, requestDigest, replyDigest, durationMs } = receipt;
+    const data = { ...reply, requestDigest, replyDigest, durationMs };
+    const begun = this.#calls.get(sequence);
+    this.#calls.delete(sequence);
+    if (!begun) {
+      this.#recorder.note("call", reply.outcome, { sequence, capability, arguments: requested, ...data }, this.#origin);
+      return;
+    }
+    const status = reply.outcome === "timeout" && begun.call.effects ? "ambiguous" : reply.outcome;
+    begun.item.finish(status, isDeepStrictEqual(requested, begun.call.arguments) ? data : { ...data, requested });
+  }
+
+  #finishRun({ disposition, result, stdout, stderr, error, metrics }: Response, scope: object): void {
+    if (!this.#run) {
+      this.#recorder.note("run", disposition, { ...scope, error, metrics }, this.#origin);
+      return;
+    }
+    const { item, outputLimit } = this.#run;
+    const stream = (text: string, bytes: number) => ({
+      text,
+      limit: bytes > outputLimit ? outputLimit : undefined,
+      stoppedShort: disposition !== "completed",
+    });
+    item.finish(
+      disposition,
+      { result, error, metrics },
+      { stdout: stream(stdout, metrics.stdoutBytes), stderr: stream(stderr, metrics.stderrBytes) },
+    );
+  }
+}

@@ -1,0 +1,134 @@
+import type { CommonOptions } from "../environment/options.ts";
+import { passedVariables } from "../environment/variables.ts";
+
+/** Masking a value such as `1` or `true` would garble every record, and hide nothing. */
+const MIN_LENGTH = 6;
+const MIN_CREDENTIAL_LENGTH = 3;
+/** A shorter start of a secret, at the end of a text, is more likely a coincidence. */
+const MIN_PIECE_LENGTH = 4;
+/** Each is searched for in every text, so the values of earlier calls are forgotten in time. */
+const MAX_REMEMBERED = 500;
+
+const CREDENTIAL_NAME = /(key|token|secret|pass(word|wd|phrase)?|pin|credential|authorization)s?(_|$)/i;
+/** Not `key`, which is a path. */
+const CREDENTIAL_OPTION = /(api_?key|token(_?id)?|secret|password|passphrase)$/i;
+
+/** Where a text is replaced, and by what. */
+interface Span {
+  start: number;
+  end: number;
+  label: string;
+}
+
+/** A stretch of a text from which something was left out. */
+export type Gap = Span;
+
+/** The values that must not appear in a record. */
+export class Secrets {
+  /** Names by value. */
+  readonly #lasting = new Map<string, string>();
+  readonly #remembered = new Map<string, string>();
+  #all: [value: string, name: string][] = [];
+
+  add(values: Record<string, string>): void {
+    this.#learn(this.#lasting, values);
+  }
+
+  /** For the variables of one call. They stay masked after it, since a later command may print what it saved. */
+  remember(values: Record<string, string>): void {
+    for (const oldest of [...this.#remembered.keys()].slice(0, -MAX_REMEMBERED)) this.#remembered.delete(oldest);
+    this.#learn(this.#remembered, values);
+  }
+
+  /** `gaps` are cut out of the text, along with any piece of a secret that borders on one. */
+  mask(text: string, gaps: readonly Gap[] = []): string {
+    const spans = [...gaps];
+    for (const [value, name] of this.#all) {
+      const label = `[secret ${name}]`;
+      for (let at = text.indexOf(value); at >= 0; at = text.indexOf(value, at + 1)) {
+        const previous = spans.at(-1);
+        if (previous?.label === label && previous.start <= at && at < previous.end) {
+          previous.end = Math.max(previous.end, at + value.length);
+        } else spans.push({ start: at, end: at + value.length, label });
+      }
+      for (const gap of gaps) spans.push(...piecesAround(gap, text, value).map((piece) => ({ ...piece, label })));
+    }
+    return spans.length === 0 ? text : replace(text, spans);
+  }
+
+  /** A JSON value with every text masked. In what a program made, a key or a number can be a secret too. */
+  maskValue(value: unknown, isProgramData = false): unknown {
+    if (typeof value === "string") return this.mask(value);
+    if (typeof value === "number" && isProgramData) {
+      const masked = this.mask(String(value));
+      return masked === String(value) ? value : masked;
+    }
+    if (typeof value !== "object" || value === null || this.#all.length === 0) return value;
+    if ("toJSON" in value && typeof value.toJSON === "function") return this.maskValue(value.toJSON(), isProgramData);
+    if (Array.isArray(value)) return value.map((item) => this.maskValue(item, isProgramData));
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => this.#maskField(key, item, isProgramData)));
+  }
+
+  #maskField(key: string, value: unknown, isProgramData: boolean): [string, unknown] {
+    if (isProgramData) return [this.mask(key), this.maskValue(value, true)];
+    // A message may have been shortened at its end.
+    if (key === "message" && typeof value === "string") return [key, this.mask(value, [endOf(value)])];
+    return [key, this.maskValue(value, /^(inputs|result|arguments|requested|value)$/.test(key))];
+  }
+
+  #learn(known: Map<string, string>, values: Record<string, string>): void {
+    for (const [name, value] of Object.entries(values)) {
+      if (value.trim().length < (CREDENTIAL_NAME.test(name) ? MIN_CREDENTIAL_LENGTH : MIN_LENGTH)) continue;
+      for (const form of formsOf(value.trim())) {
+        known.delete(form);
+        known.set(form, name);
+      }
+    }
+    this.#all = [...new Map([...this.#remembered, ...this.#lasting])];
+  }
+}
+
+/** The variables that an environment passes in, and its backend's credentials. */
+export function secretsIn(options: CommonOptions): Record<string, string> {
+  const credentials = Object.entries(options).flatMap(([name, value]) =>
+    typeof value === "string" && CREDENTIAL_OPTION.test(name) ? [[name, value]] : [],
+  );
+  return { ...passedVariables(options), ...Object.fromEntries(credentials) };
+}
+
+/** The gap after a text that stops short. */
+export function endOf(text: string): Gap {
+  return { start: text.length, end: text.length, label: "" };
+}
+
+/** As it is, as JSON and a URL spell it, and line by line, since a terminal or `grep` changes what lies between. */
+function formsOf(value: string): string[] {
+  const lines = value.split(/\s*[\r\n]\s*/).filter((line) => line.length >= MIN_LENGTH);
+  return [value, JSON.stringify(value).slice(1, -1), encodeURIComponent(Buffer.from(value).toString()), ...lines];
+}
+
+function piecesAround({ start, end, label }: Gap, text: string, secret: string): Omit<Span, "label">[] {
+  const shortest = label ? 1 : MIN_PIECE_LENGTH;
+  const longest = (fits: (length: number) => boolean) => {
+    for (let length = secret.length - 1; length >= shortest; length--) if (fits(length)) return length;
+    return 0;
+  };
+  const before = longest((length) => text.endsWith(secret.slice(0, length), start));
+  const after = longest((length) => text.startsWith(secret.slice(-length), end));
+  return [
+    { start: start - before, end: start },
+    { start: end, end: end + after },
+  ].filter((piece) => piece.start < piece.end);
+}
+
+/** Spans may overlap. One that lies within another leaves no label. */
+function replace(text: string, spans: Span[]): string {
+  let result = "";
+  let done = 0;
+  for (const { start, end, label } of spans.sort((a, b) => a.start - b.start || b.end - a.end)) {
+    if (end <= done && start < done) continue;
+    result += text.slice(done, Math.max(done, start)) + label;
+    done = end;
+  }
+  return result + text.slice(done);
+}
