@@ -2,7 +2,7 @@ import type { App, Image, ModalClient, ModalClientParams, Sandbox, SandboxCreate
 import { abortable, onAbort } from "../../src/environment/abort.ts";
 import { GuesthouseError, messageOf } from "../../src/environment/errors.ts";
 import { MiB } from "../../src/environment/units.ts";
-import { type Finding, notConfigured } from "../../src/environment/verdict.ts";
+import { type Finding, notConfigured, unavailableError } from "../../src/environment/verdict.ts";
 import type { Labels } from "../cloud/labels.ts";
 import { request, requestIfPresent } from "../cloud/request.ts";
 import { credentialsFinding, probeSdk, type Sdk } from "../cloud/sdk.ts";
@@ -61,6 +61,9 @@ export class Account {
   }
 
   static async open(options: ParsedOptions, observer?: Observer): Promise<Account> {
+    // The SDK would connect first, and only then notice that it has no credentials.
+    const { probe, problem } = await probeModal();
+    if (problem) throw unavailableError("modal", { probe, problem });
     const { ModalClient } = await SDK.load();
     return new Account(ModalClient, options, observer);
   }

@@ -121,6 +121,13 @@ describeCloud("modal", standIn, () => {
       await expect(env.start()).rejects.toMatchObject({ code: "unavailable", verdict: { reason: "not_configured" } });
     });
 
+    test("a list without credentials gives the verdict", async () => {
+      for (const name of standIn.credentials) vi.stubEnv(name, undefined);
+      const refused = { code: "unavailable", verdict: { reason: "credentials_missing" } };
+      await expect(list()).rejects.toMatchObject(refused);
+      await expect(listSnapshots()).rejects.toMatchObject(refused);
+    });
+
     test("credentials are read from the active profile of ~/.modal.toml", async () => {
       const { MODAL_TOKEN_ID: id, MODAL_TOKEN_SECRET: secret, HOME = "" } = process.env;
       await writeFile(
