@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { z } from "zod";
 import { abortable, after, onAbort } from "../environment/abort.ts";
-import { GuesthouseError, messageOf } from "../environment/errors.ts";
+import { GuesthouseError, hasCode, messageOf } from "../environment/errors.ts";
 import { formatSize } from "../environment/units.ts";
 import { actAsUser } from "../policy/actor.ts";
 import type { Capability } from "./capability.ts";
@@ -171,6 +171,10 @@ export class Broker {
       const work = actAsUser(() => capability.handler(input, { ...overseer.scope, sequence, signal: cut.signal }));
       return await abortable(Promise.resolve(work), cut.signal);
     } catch (error) {
+      if (effects && hasCode(error, "outcome_unknown")) {
+        this.#giveUp(`The call to ${name} was cut off.`);
+        throw error;
+      }
       if (!cut.signal.aborted) throw error;
     }
     const why = stop.signal.aborted ? messageOf(stop.signal.reason) : `It did not answer within ${timeoutMs} ms.`;

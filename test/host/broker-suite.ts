@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
 import { deferred } from "../../src/environment/abort.ts";
+import { GuesthouseError } from "../../src/environment/errors.ts";
 import { endOf, resultOf, useHosts } from "./support.ts";
 
 const digest = (text) => `sha256:${createHash("sha256").update(text).digest("hex")}`;
@@ -118,6 +119,17 @@ export function describeBroker(hostOptions = {}) {
       const cancel = new AbortController();
       const host = makeHost({ capabilities: [capability(() => cancel.abort() ?? never(), { effects })] });
       expect(endOf(await host.run({ code: "shop.price('x')" }, { signal: cancel.signal }))).toBe(expected);
+    });
+
+    test("makes a Run ambiguous when a handler with effects does not know its own outcome", async () => {
+      const handler = vi.fn(() => Promise.reject(new GuesthouseError("outcome_unknown", "The connection broke.")));
+      const host = makeHost({ capabilities: [capability(handler)] });
+      const response = await host.run({ code: attempts("shop.price('x')", "shop.price('x')") });
+      expect([endOf(response), outcomes(response)]).toEqual([
+        "ambiguous host_call outcome_unknown",
+        ["outcome_unknown"],
+      ]);
+      expect(handler).toHaveBeenCalledOnce();
     });
 
     test("lets a program go on when a handler without effects times out", async () => {
