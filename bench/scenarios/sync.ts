@@ -1,0 +1,193 @@
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { createHash, randomBytes } from "node:crypto";
+import { appendFileSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { z } from "zod";
+import { type BaseEnvironment, createEnvironment, FileSyncManager } from "../../src/index.ts";
+import { ssh } from "../backends.ts";
+import { type Contender, lab, medianTimes, race, type Scenario } from "../harness.ts";
+
+const run = promisify(execFile);
+const HOST_PROGRAM = fileURLToPath(new URL("../sync-host.js", import.meta.url));
+const MEMORY_TARGET = { atMost: 200e6 };
+const WORDS = Array.from({ length: 2000 }, (_, index) =>
+  createHash("md5")
+    .update(`${index}`)
+    .digest("hex")
+    .slice(0, 3 + (index % 7)),
+);
+
+function scratch(): Disposable & { path: string } {
+  const path = mkdtempSync(join(tmpdir(), "guesthouse-bench-"));
+  return { path, [Symbol.dispose]: () => rmSync(path, { recursive: true, force: true }) };
+}
+
+/** Text files of 0.2 to 4 kB, 50 to a folder, two folders deep. */
+function sourceTree(files: number): Disposable & { path: string } {
+  const tree = scratch();
+  let state = 1;
+  const word = () => {
+    state = (state * 48271) % 2147483647;
+    return WORDS[state % WORDS.length];
+  };
+  for (let index = 0; index < files; index++) {
+    const folder = join(tree.path, `${Math.floor(index / 1000)}`, `${Math.floor(index / 50)}`);
+    if (index % 50 === 0) mkdirSync(folder, { recursive: true });
+    writeFileSync(join(folder, `${index}.txt`), Array.from({ length: 30 + (index % 540) }, word).join(" "));
+  }
+  return tree;
+}
+
+/** rsync over one shared OpenSSH connection, which is open before the clock starts. */
+async function startRsync(): Promise<AsyncDisposable & { copy(from: string, to: string): Promise<unknown> }> {
+  const { host, port, user, key, knownHosts } = lab.ssh;
+  const sockets = scratch();
+  const settings = [
+    `ControlPath=${sockets.path}/s`,
+    "ControlMaster=auto",
+    "ControlPersist=600",
+    "IdentityAgent=none",
+    `UserKnownHostsFile=${knownHosts}`,
+  ];
+  const flags = [
+    "-F",
+    "none",
+    "-p",
+    `${port}`,
+    "-i",
+    key,
+    "-l",
+    user,
+    ...settings.flatMap((setting) => ["-o", setting]),
+  ];
+  await run("ssh", [...flags, host, "true"]);
+  return {
+    copy: (from, to) =>
+      run("rsync", ["-rlpt", "--delete", "-e", ["ssh", ...flags].join(" "), `${from}/`, `${host}:${to}/`]),
+    async [Symbol.asyncDispose]() {
+      using _ = sockets;
+      await run("ssh", [...flags, "-O", "exit", host]);
+    },
+  };
+}
+
+/** Gives new folders in the environment's work folder, which goes with it. Removing them would disturb the timing. */
+async function freshFolders(env: BaseEnvironment): Promise<() => string> {
+  const { stdout } = await env.execute(`mkdir -p ${env.workFolder} && printf %s ${env.workFolder}`);
+  return () => `${stdout}/${randomBytes(4).toString("hex")}`;
+}
+
+function firstPush(env: BaseEnvironment, host: string, files: number, fresh: () => string): Contender {
+  let sync: FileSyncManager | undefined;
+  return {
+    before: () => sync?.close(),
+    async run() {
+      sync = new FileSyncManager(env, [{ host, remote: fresh() }]);
+      assert.equal((await sync.push()).pushed.filter(({ type }) => type === "file").length, files);
+    },
+  };
+}
+
+function firstPushScenario(files: number, rounds: number): Scenario {
+  const name = `sync: first push of ${files.toLocaleString("en")} files`;
+  return {
+    name,
+    needs: ["ssh", "programs"],
+    async *run() {
+      using tree = sourceTree(files);
+      await using env = await createEnvironment(ssh.options);
+      await using rsync = await startRsync();
+      const fresh = await freshFolders(env);
+      const peer = { name: "rsync", run: () => rsync.copy(tree.path, fresh()) };
+      yield await race({
+        name,
+        ours: firstPush(env, tree.path, files, fresh),
+        peer,
+        target: { timesPeerAtMost: 1.5 },
+        rounds,
+      });
+    },
+  };
+}
+
+const warm: Scenario = {
+  name: "sync: 10,000 files, warm",
+  needs: ["ssh", "programs"],
+  async *run() {
+    using tree = sourceTree(10_000);
+    await using env = await createEnvironment({ ...ssh.options, sync: [{ host: tree.path }] });
+    await using bare = await createEnvironment(ssh.options);
+    const echo = (on: BaseEnvironment) => ({
+      run: async () => assert.equal((await on.execute("echo hi")).output, "hi\n"),
+    });
+    const peer = { name: "no sync", ...echo(bare) };
+    yield await race({
+      name: "sync: echo with 10,000 files unchanged",
+      ours: echo(env),
+      peer,
+      target: { timesPeerAtMost: 2 },
+      rounds: 200,
+    });
+
+    await using rsync = await startRsync();
+    const copy = (await freshFolders(bare))();
+    const edit = () => appendFileSync(join(tree.path, "0/0/0.txt"), "more\n");
+    yield await race({
+      name: "sync: one changed file of 10,000",
+      ours: { before: edit, run: async () => assert.equal((await env.sync.push()).pushed.length, 1) },
+      peer: { name: "rsync", before: edit, run: () => rsync.copy(tree.path, copy) },
+      target: { timesFaster: 5 },
+      rounds: 20,
+    });
+  },
+};
+
+const scale: Scenario = {
+  name: "sync: first push of 100,000 files",
+  needs: ["ssh"],
+  async *run() {
+    using large = sourceTree(100_000);
+    using small = sourceTree(10_000);
+    await using env = await createEnvironment(ssh.options);
+    const fresh = await freshFolders(env);
+    const pushes = [firstPush(env, large.path, 100_000, fresh), firstPush(env, small.path, 10_000, fresh)];
+    const [ours = Number.NaN, value = Number.NaN] = await medianTimes(pushes, { rounds: 3, warmUp: 0 });
+    yield {
+      name: scale.name,
+      unit: "ms",
+      ours,
+      peer: { name: "10,000 files", value },
+      target: { timesPeerAtMost: 11 },
+    };
+  },
+};
+
+const largeFile: Scenario = {
+  name: "sync: a 2 GB file, both ways",
+  needs: ["ssh", "linux"],
+  async *run() {
+    using folder = scratch();
+    const block = randomBytes(10e6);
+    for (let written = 0; written < 2e9; written += block.length) appendFileSync(join(folder.path, "big"), block);
+    const { stdout } = await run(process.execPath, [
+      HOST_PROGRAM,
+      JSON.stringify({ options: ssh.options, host: folder.path }),
+    ]);
+    const peaks = z
+      .object({ hostBytes: z.number().positive(), residentBytes: z.number().positive() })
+      .parse(JSON.parse(stdout));
+    yield { name: `${largeFile.name}: host's peak`, unit: "bytes", ours: peaks.hostBytes, target: MEMORY_TARGET };
+    yield {
+      name: `${largeFile.name}: resident's peak`,
+      unit: "bytes",
+      ours: peaks.residentBytes,
+      target: MEMORY_TARGET,
+    };
+  },
+};
+
+export default [firstPushScenario(580, 15), firstPushScenario(10_000, 5), warm, scale, largeFile];
