@@ -11,8 +11,12 @@ try {
   await env.execute("mv big back");
   assert.ok(statSync(join(host, "back")).size > 0);
   // A command's parent is its keeper, whose parent is the resident.
-  const { stdout } = await env.execute("awk '/^VmHWM/ { print $2 }' /proc/$(awk '/^PPid/ { print $2 }' /proc/$PPID/status)/status");
-  console.log(JSON.stringify({ hostBytes: process.resourceUsage().maxRSS * 1024, residentBytes: Number(stdout) * 1024 }));
+  const { stdout } = await env.execute(
+    "awk '/^VmHWM/ { print $2 }' /proc/$(awk '/^PPid/ { print $2 }' /proc/$PPID/status)/status",
+  );
+  console.log(
+    JSON.stringify({ hostBytes: process.resourceUsage().maxRSS * 1024, residentBytes: Number(stdout) * 1024 }),
+  );
 } finally {
   await env.cleanup();
 }

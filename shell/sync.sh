@@ -91,7 +91,7 @@ receive() {
   mkdir -m 700 "$stage" && $3 | tar -xof - -C "$stage" || exit
   blocked=
   # shellcheck disable=SC1091
-  . "$stage/steps"
+  . "$stage/last"
 }
 
 # Prints the number $1 if the step is taken. $2 is the path; $3 to $5 the kind, stamp and content that must be there;

@@ -28,6 +28,8 @@ export interface FolderSettings {
   remember?: boolean;
   /** Whether to ask for change notification, which pays off from the second sync on. */
   watch?: boolean;
+  /** Whether the copy is private to one program, so that if all its files are gone, that was meant. */
+  private?: boolean;
   reservations?: Reservations;
 }
 
@@ -47,7 +49,13 @@ export class SyncedFolder {
     const checked = validate(mappingSchema, mapping, "sync mapping");
     this.#env = env;
     this.#mapping = { ...checked, host: hostPath(checked.host), remote: mapping.remote };
-    this.#settings = { remember: true, watch: true, reservations: { hidden: [], protected: [] }, ...settings };
+    this.#settings = {
+      remember: true,
+      watch: true,
+      private: false,
+      reservations: { hidden: [], protected: [] },
+      ...settings,
+    };
     this.#pair = new Pair(this.#mapping, this.#settings.reservations);
     this.#host = new HostSide(this.#mapping.host, this.#settings.watch ? Watcher.create() : undefined);
     this.#link = new Link(env, this.#mapping, this.#settings.watch);
@@ -69,7 +77,7 @@ export class SyncedFolder {
   /** Copies what was last pushed to a new place inside the sandbox, as a two-way mapping with a baseline of its own. */
   fork(remote: string): Promise<SyncedFolder> {
     return this.#inTurn(undefined, async () => {
-      const settings = { ...this.#settings, remember: false, watch: false };
+      const settings = { ...this.#settings, remember: false, watch: false, private: true };
       const fork = new SyncedFolder(this.#env, { ...this.#mapping, remote, mode: "two-way" }, settings);
       const nodes = this.#pair.root.collect(({ base, sandbox }) => base && same(base, sandbox));
       const entries = nodes.flatMap(({ path, sandbox, host }) => (sandbox ? [{ path, put: sandbox, host }] : []));
@@ -123,7 +131,7 @@ export class SyncedFolder {
       const sides = { host: this.#host, sandbox: await this.#link.side(session, this.#stored?.key) };
       const onProgress = this.#env.progress.bind(this.#env);
       const round = new Round(this.#pair, sides, this.#mapping, { ...options, review: refusal.review, onProgress });
-      await this.#pair.refresh(sides);
+      await this.#pair.refresh(sides, action === "pull");
       if (this.#pair.pending) await this.#reconcile(action, round, sides, options.signal);
       return { ...round.reporter.report, skipped: this.#skipped };
     } catch (error) {
@@ -169,7 +177,8 @@ export class SyncedFolder {
       if (optional) return true;
       throw missingOnHost(host);
     }
-    if (mode !== "push" && this.#pair.disownIfEmptied() && mode === "two-way") round.reporter.report.emptied.push(host);
+    const guarded = mode !== "push" && !(this.#settings.private && root.sandbox);
+    if (guarded && this.#pair.disownIfEmptied() && mode === "two-way") round.reporter.report.emptied.push(host);
     round.unfinished = [];
     try {
       await this.#carryOut(action, round, sides, await this.#pair.plan(sides));

@@ -3,7 +3,7 @@ import { GuesthouseError, hasCode, messageOf } from "../src/environment/errors.t
 import type { Ending } from "../src/environment/execute.ts";
 import type { Interceptor } from "../src/environment/interceptor.ts";
 import type { FileSyncManager } from "./manager.ts";
-import { Notices } from "./notices.ts";
+import { teller } from "./notices.ts";
 import type { SyncReport } from "./report.ts";
 
 /** Pushes before each call and pulls after it. `onSync` hears of each push or pull that did anything. */
@@ -12,15 +12,9 @@ export function syncInterceptor(
   sync: FileSyncManager,
   onSync?: (report: SyncReport) => void,
 ): Interceptor {
-  const notices = new Notices();
+  const tell = teller(env, onSync);
   let closing = false;
   let used = false;
-
-  function tell(report: SyncReport): void {
-    const warnings = notices.about(report);
-    for (const warning of warnings) env.warn(warning);
-    if (warnings.length + report.pushed.length + report.pulled.length > 0) onSync?.(report);
-  }
 
   async function push(signal?: AbortSignal): Promise<void> {
     tell(await sync.push({ signal }));

@@ -7,6 +7,7 @@ import { resolvePath } from "../src/environment/paths.ts";
 import { toRaw } from "../src/environment/shell/state.ts";
 import { keyOf } from "./lock.ts";
 import type { Mapping } from "./mapping.ts";
+import { distanceOf } from "./sandbox/compression.ts";
 import { OneShotSide } from "./sandbox/one-shot.ts";
 import { ResidentSide } from "./sandbox/resident.ts";
 import type { SandboxSide } from "./sandbox/side.ts";
@@ -57,8 +58,7 @@ export class Link {
       limits: this.#mapping.limits,
       stage: `${STAGING_PREFIX}${(key ?? this.#id).slice(0, 8)}-`,
       watch: this.#watch,
-      // A backend that uses the host's folders in place is on this machine, where compressing only costs time.
-      compress: this.#env.workFolder !== null,
+      distance: distanceOf(this.#env, session),
       signal: () => this.signal,
     };
     const side =

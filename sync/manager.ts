@@ -3,16 +3,20 @@ import type { BaseEnvironment, StartOptions } from "../src/environment/base.ts";
 import { validate } from "../src/environment/validate.ts";
 import { SyncedFolder } from "./folder.ts";
 import { type MappingInput, mappingsSchema } from "./mapping.ts";
+import { teller } from "./notices.ts";
 import { checkHostPaths, isFolderMapping, type Place, placeMappings, reservationsFor } from "./places.ts";
 import { mergeReports, type SyncReport } from "./report.ts";
 import type { PullOptions, SyncOptions } from "./round.ts";
+import { keepSyncing } from "./watch.ts";
 
 /** Keeps host folders and their copies in a sandbox in step. It moves files only when it is asked to. */
 export class FileSyncManager {
+  readonly #env: BaseEnvironment;
   readonly #places: readonly Place[];
   readonly #folders: readonly SyncedFolder[];
 
   constructor(env: BaseEnvironment, mappings: readonly MappingInput[]) {
+    this.#env = env;
     this.#places = placeMappings(validate(mappingsSchema, mappings, "sync mappings"), env.workFolder);
     this.#folders = this.#places.flatMap((place) => {
       const { inPlace, ...mapping } = place;
@@ -39,6 +43,17 @@ export class FileSyncManager {
   /** What a push and a pull would move. It changes no file. */
   status(options?: SyncOptions): Promise<SyncReport> {
     return this.#each((folder) => folder.status(options));
+  }
+
+  /** Keeps pushing and pulling until `signal` aborts. Conflicts and newly skipped paths become warnings. */
+  watch({ signal, onSync }: { signal: AbortSignal; onSync?(report: SyncReport): void }): Promise<void> {
+    const warn = (message: string) => this.#env.warn(message);
+    const tell = teller(this.#env, onSync);
+    const sync = async () => {
+      tell(await this.push({ signal }));
+      tell(await this.pull({ signal }));
+    };
+    return keepSyncing(sync, signal, warn);
   }
 
   /** Whether any of the sandbox's copies will still be there after `cleanup()`. */

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import type { BaseEnvironment } from "../src/environment/base.ts";
 import type { Located, SkipReason, SyncReport } from "./report.ts";
 
 const MAX_NAMES = 10;
@@ -46,6 +47,19 @@ export class Notices {
   #isNew(topic: string, { mapping, path }: Located): boolean {
     return this.#mentioned.size < this.#mentioned.add(`${topic}:${join(mapping, path)}`).size;
   }
+}
+
+const noticesOf = new WeakMap<BaseEnvironment, Notices>();
+
+/** For syncs that nobody asked for by hand: warns of what needs attention, and passes on each report that has news. */
+export function teller(env: BaseEnvironment, onSync?: (report: SyncReport) => void): (report: SyncReport) => void {
+  const notices = noticesOf.get(env) ?? new Notices();
+  noticesOf.set(env, notices);
+  return (report) => {
+    const warnings = notices.about(report);
+    for (const warning of warnings) env.warn(warning);
+    if (warnings.length + report.pushed.length + report.pulled.length > 0) onSync?.(report);
+  };
 }
 
 function listing(text: string, items: readonly Located[]): string[] {

@@ -40,12 +40,12 @@ export class Pair implements Ledger {
     this.#trusted = false;
   }
 
-  async refresh(sides: Sides): Promise<void> {
+  /** With `sandboxFirst`, the host is not asked at all unless the sandbox has something new. */
+  async refresh(sides: Sides, sandboxFirst = false): Promise<void> {
     const { host, sandbox } = this.scanners;
-    const [onHost, inSandbox] = await Promise.all([
-      sides.host.changes(host.unwatchable),
-      sides.sandbox.changes(sandbox.unwatchable),
-    ]);
+    const asking = sides.sandbox.changes(sandbox.unwatchable);
+    if (sandboxFirst && this.#trusted && !this.pending && (await asking)?.size === 0) return;
+    const [onHost, inSandbox] = await Promise.all([sides.host.changes(host.unwatchable), asking]);
     const newRules = this.#reloadRules(this.#trusted ? onHost : undefined);
     const trusted = this.#trusted && !newRules;
     this.#trusted = false;

@@ -33,8 +33,9 @@ export interface Content {
   index: number;
   size: number;
   mode: number;
-  mtime: Date;
-  chunks: AsyncIterable<Buffer> | Iterable<Buffer>;
+  /** A new file in the sandbox keeps it. On the host, every file that arrives is new as of then. */
+  mtimeMs?: number;
+  body: Buffer | AsyncIterable<Buffer> | Generator<Buffer>;
 }
 
 /** The host's or the sandbox's end of a mapping. It looks and acts, and decides nothing. */

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { createHash, hash } from "node:crypto";
 import type { Progress } from "../src/environment/backend.ts";
 import { GuesthouseError } from "../src/environment/errors.ts";
 import { fromRaw } from "../src/environment/shell/state.ts";
@@ -67,22 +67,24 @@ class Stream {
     if (this.#wanted.length === 0) return;
     for await (const content of source.read(this.#wanted)) {
       this.#checkSize(this.#done + content.size);
-      yield { ...content, chunks: this.#hash(content) };
+      const { index, size, body } = content;
+      this.#advance(Buffer.isBuffer(body) ? size : 0);
+      if (Buffer.isBuffer(body)) this.sent.set(index, { size, content: hash("sha256", body) });
+      yield Buffer.isBuffer(body) ? content : { ...content, body: this.#hash(index, size, body) };
     }
     if (this.#options.verify) this.#verify();
     if (this.#hasReported)
       this.#options.onProgress({ message: this.#options.label, done: this.#done, total: this.#done });
   }
 
-  async *#hash({ index, size, chunks }: Content): AsyncGenerator<Buffer> {
-    const hash = createHash("sha256");
-    this.#checkSignal();
+  async *#hash(index: number, size: number, chunks: Exclude<Content["body"], Buffer>): AsyncGenerator<Buffer> {
+    const digest = createHash("sha256");
     for await (const chunk of chunks) {
-      hash.update(chunk);
+      digest.update(chunk);
       this.#advance(chunk.length);
       yield chunk;
     }
-    this.sent.set(index, { size, content: hash.digest("hex") });
+    this.sent.set(index, { size, content: digest.digest("hex") });
   }
 
   #advance(bytes: number): void {

@@ -7,12 +7,14 @@ import hashlib
 import os
 import stat
 import time
-from typing import Any, List
+from typing import Any, List, Tuple
 
 from resident.call import CHUNK, Call
 
 # The path, then unless nothing is there: kind, size, mode, stamp or link target, racy, linked.
 Row = List[Any]
+# The stamp of what a step has left, and whether it is racy.
+Outcome = Tuple[str, bool]
 
 GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 UNREADABLE = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG)
@@ -36,6 +38,11 @@ def is_recent(time_ns: int, status: os.stat_result) -> bool:
     """Whether a write could still be given this time. Some disks keep only whole seconds, or every other one."""
     tick = _SECOND // 20 if status.st_ctime_ns % _SECOND else 21 * _SECOND // 10
     return time_ns > time.time_ns() - tick
+
+
+def written(status: os.stat_result) -> Outcome:
+    """Any write sets the time to now, so an older one shows that a file still holds the bytes that we gave it."""
+    return stamp_of(status), is_recent(status.st_mtime_ns, status)
 
 
 def bare(path: str, kind: str, mode: int = 0, target: str = "") -> Row:

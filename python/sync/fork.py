@@ -7,7 +7,7 @@ import os
 
 from resident.call import CHUNK, Call
 from resident.channel import write_all
-from sync.disk import is_recent, join, open_file, root_of, stamp_of
+from sync.disk import Outcome, join, open_file, root_of, written
 from sync.reply import send_list
 
 
@@ -18,15 +18,14 @@ def copy(call: Call) -> list[object]:
     return send_list(call, (_copy(join(root, path), join(to, path), *put) for path, *put in call.params["entries"]))
 
 
-def _copy(source: bytes, place: bytes, kind: str, mode: int, target: str) -> list[object]:
+def _copy(source: bytes, place: bytes, kind: str, mode: int, target: str) -> Outcome:
     if kind == "folder":
         os.mkdir(place, mode | 0o700)
     elif kind == "link":
         os.symlink(target.encode("latin1"), place)
     else:
-        status = _copy_file(source, place)
-        return [stamp_of(status), is_recent(status.st_mtime_ns, status)]
-    return ["", False]
+        return written(_copy_file(source, place))
+    return "", False
 
 
 def _copy_file(source: bytes, place: bytes) -> os.stat_result:

@@ -1,16 +1,13 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { FileSyncManager } from "../../sync/manager.ts";
 import { Notices, printable } from "../../sync/notices.ts";
 import type { Change, SyncReport } from "../../sync/report.ts";
+import { keepSyncing } from "../../sync/watch.ts";
 import { GuesthouseError } from "../environment/errors.ts";
 import { formatSize } from "../environment/units.ts";
 import { readConfig, withEnvironment } from "./environment.ts";
 import type { Invocation } from "./invocation.ts";
 import type { Terminal } from "./terminal.ts";
 
-/** Asking costs one small round trip where both sides have change notification. Scans are spaced further apart. */
-const WATCH_EVERY_MS = 250;
-const WATCH_IDLE_SHARE = 4;
 /** After a real sync the list is a courtesy. `status` and `--dry-run` list everything. */
 const MAX_LINES = 50;
 
@@ -45,12 +42,8 @@ export async function sync(invocation: Invocation<SyncFlags>): Promise<number> {
       );
     }
     const printer = new Printer(terminal, action, options);
-    do {
-      const startedAt = performance.now();
-      await printer.print(await syncOnce(manager, action, options, terminal.signal));
-      if (options.watch)
-        await sleep(Math.max(WATCH_EVERY_MS, Math.min(5000, WATCH_IDLE_SHARE * (performance.now() - startedAt))));
-    } while (options.watch && !terminal.signal.aborted);
+    const once = async () => printer.print(await syncOnce(manager, action, options, terminal.signal));
+    await (options.watch ? keepSyncing(once, terminal.signal, (message) => terminal.warn(message)) : once());
     return 0;
   });
 }

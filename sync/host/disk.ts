@@ -4,6 +4,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { GuesthouseError, hasCode } from "../../src/environment/errors.ts";
 import { MiB } from "../../src/environment/units.ts";
 import { bareEntry, type Entry } from "../entry.ts";
+import type { Content } from "../side.ts";
 
 // Sync works on many small files, where Node's synchronous calls are several times faster than the others.
 
@@ -90,10 +91,11 @@ export function* readChunks({ fd, stats }: OpenFile): Generator<Buffer> {
 }
 
 /** Reads a small file at once, so that its size is that of its bytes. A large one must not shrink meanwhile. */
-export function readContent(file: OpenFile): { size: number; chunks: Iterable<Buffer> } {
-  if (file.stats.size > MiB) return { size: file.stats.size, chunks: readExactly(file) };
+export function readContent(file: OpenFile): Pick<Content, "size" | "body"> {
+  if (file.stats.size > MiB) return { size: file.stats.size, body: readExactly(file) };
   const chunks = [...readChunks(file)];
-  return { size: chunks.reduce((sum, chunk) => sum + chunk.length, 0), chunks };
+  const body = chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks);
+  return { size: body.length, body };
 }
 
 function* readExactly(file: OpenFile): Generator<Buffer> {

@@ -62,7 +62,7 @@ export class HostSide implements Side {
       const file = openFile(diskPath(this.#root, path));
       if (!file) continue;
       try {
-        yield { index, mode: file.stats.mode & 0o777, mtime: file.stats.mtime, ...readContent(file) };
+        yield { index, mode: file.stats.mode & 0o777, mtimeMs: file.stats.mtimeMs, ...readContent(file) };
       } finally {
         closeSync(file.fd);
       }

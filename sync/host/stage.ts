@@ -25,10 +25,10 @@ export class Stage implements Disposable {
     return diskPath(this.#folder, String(index));
   }
 
-  async write({ index, chunks }: Content, mode: number): Promise<void> {
+  async write({ index, body }: Content, mode: number): Promise<void> {
     const fd = openSync(this.path(index), "wx", mode);
     try {
-      for await (const chunk of chunks) writeFileSync(fd, chunk);
+      for await (const chunk of Buffer.isBuffer(body) ? [body] : body) writeFileSync(fd, chunk);
     } finally {
       closeSync(fd);
     }

@@ -1,7 +1,6 @@
 import { once } from "node:events";
 import { PassThrough, pipeline, Readable } from "node:stream";
-import { promisify } from "node:util";
-import { createGunzip, deflateRawSync, gzip } from "node:zlib";
+import { createGunzip } from "node:zlib";
 import { extract, type Header, pack } from "tar-stream";
 import { deferred } from "../../src/environment/abort.ts";
 import { GuesthouseError } from "../../src/environment/errors.ts";
@@ -9,25 +8,28 @@ import { formatSize, KiB } from "../../src/environment/units.ts";
 import type { Content } from "../side.ts";
 
 const BATCH_BYTES = 256 * KiB;
-const SAMPLE_BYTES = 8 * KiB;
 
 export type Bytes = AsyncIterable<Buffer>;
 
-/**
- * Packs files under their numbers, and then one named `steps`, made from the numbers that came. Real names travel
- * there, so no tar has to cope with them, and an archive that was cut short does nothing.
- */
-export async function* packArchive(contents: AsyncIterable<Content>, steps: (packed: Set<number>) => Buffer): Bytes {
+export interface Envelope {
+  first?: Buffer;
+  /** Made from the numbers of the files that came. Nothing is applied without it, so a cut archive does nothing. */
+  last(packed: Set<number>): Buffer;
+}
+
+/** Packs files under their numbers. Their real names travel in the envelope, so no tar has to cope with them. */
+export async function* packArchive(contents: AsyncIterable<Content>, { first, last }: Envelope): Bytes {
   const archive = pack();
   const fill = async () => {
+    const addText = (name: string, text: Buffer) => addEntry(archive, { name, size: text.length, mode: 0o600 }, text);
     const packed = new Set<number>();
-    for await (const { index, size, mode, mtime, chunks } of contents) {
-      const past = new Date(Math.max(0, Math.min(mtime.getTime(), Date.now())));
-      await addEntry(archive, { name: String(index), size, mode: mode | 0o600, mtime: past }, chunks);
+    if (first) await addText("first", first);
+    for await (const { index, size, mode, mtimeMs = Date.now(), body } of contents) {
+      const past = new Date(Math.max(0, Math.min(mtimeMs, Date.now())));
+      await addEntry(archive, { name: String(index), size, mode: mode | 0o600, mtime: past }, body);
       packed.add(index);
     }
-    const last = steps(packed);
-    await addEntry(archive, { name: "steps", size: last.length, mode: 0o600 }, [last]);
+    await addText("last", last(packed));
     archive.finalize();
   };
   const filling = fill().catch((error: Error) => archive.destroy(error));
@@ -42,16 +44,16 @@ export async function* packArchive(contents: AsyncIterable<Content>, steps: (pac
 async function addEntry(
   archive: ReturnType<typeof pack>,
   header: Pick<Header, "name" | "size" | "mode"> & Partial<Header>,
-  chunks: Content["chunks"],
+  body: Content["body"],
 ): Promise<void> {
   const ended = deferred<Error | null | undefined>();
   const entry = archive.entry(header, ended.resolve).on("error", ended.resolve);
-  let left = header.size;
-  for await (const chunk of chunks) {
-    left -= chunk.length;
-    if (entry.write(chunk) || left === 0) continue;
-    if (!entry.destroyed) await once(entry as never, "drain");
-    else break;
+  if (Buffer.isBuffer(body)) entry.write(body);
+  else {
+    for await (const chunk of body) {
+      if (entry.destroying) break;
+      if (!entry.write(chunk)) await once(entry as never, "drain");
+    }
   }
   entry.end(undefined);
   const error = await ended.promise;
@@ -69,19 +71,6 @@ async function* inBatches(pieces: Bytes): Bytes {
     [batch, size] = [[], 0];
   }
   if (size > 0) yield Buffer.concat(batch);
-}
-
-/** One gzip member for each batch, made while the next is read. Time is spent only on those whose sample shrinks. */
-export async function* compress(batches: Bytes): Bytes {
-  let previous: Promise<Buffer> | undefined;
-  for await (const batch of batches) {
-    const sample = batch.subarray(batch.length >> 1).subarray(0, SAMPLE_BYTES);
-    const level = deflateRawSync(sample, { level: 1 }).length < 0.8 * sample.length ? 1 : 0;
-    const member = promisify(gzip)(batch, { level, chunkSize: batch.length + KiB });
-    if (previous) yield await previous;
-    previous = member;
-  }
-  if (previous) yield await previous;
 }
 
 /** Turns a call that hands over its output piece by piece into a stream, which cancels the call if it is left early. */
@@ -105,7 +94,7 @@ export async function* streamOf(
 
 export interface ArchiveEntry {
   header: Header;
-  chunks: Bytes;
+  body: Bytes;
 }
 
 /** Reads an archive from the sandbox. It writes nothing: the caller takes the entries that it asked for. */
@@ -121,7 +110,7 @@ export async function* unpackArchive(
   // Whatever fails reaches the reader below, since the pipeline destroys `entries` with it.
   pipeline([source, ...stages, (pieces: Bytes) => limit(pieces, maxBytes), entries] as never, ended.resolve);
   try {
-    for await (const entry of entries) yield { header: entry.header, chunks: entry as Bytes };
+    for await (const entry of entries) yield { header: entry.header, body: entry as Bytes };
   } finally {
     source.destroy();
   }

@@ -9,7 +9,8 @@ import { KiB, MiB } from "../../src/environment/units.ts";
 import type { Entry } from "../entry.ts";
 import { tooManyEntries } from "../scan.ts";
 import type { Content, Outcome, Sightings, Step, Wanted } from "../side.ts";
-import { type Bytes, compress, packArchive, streamOf, unpackArchive } from "./archive.ts";
+import { type Bytes, packArchive, streamOf, unpackArchive } from "./archive.ts";
+import { compress } from "./compression.ts";
 import { parseListing } from "./listing.ts";
 import { deliver } from "./parcel.ts";
 import { isSingle, maxArchiveBytes, type SandboxSettings, type SandboxSide } from "./side.ts";
@@ -57,12 +58,12 @@ export class OneShotSide implements SandboxSide {
       const awaited = new Map(left.map((file) => [file.path, file]));
       const hardLinks: Wanted[] = [];
       const maxBytes = maxArchiveBytes(left.length, this.#settings.limits);
-      for await (const { header, chunks } of unpackArchive(this.#fetch(left), false, maxBytes)) {
+      for await (const { header, body } of unpackArchive(this.#fetch(left), false, maxBytes)) {
         const file = awaited.get("") ?? awaited.get(header.name.replace(/^\.\//, ""));
         if (!file) throw protocolError("a file that was not asked for");
         awaited.delete(file.path);
-        const { size, mode, mtime, type } = header;
-        if (type === "file") yield { index: file.index, size, mode, mtime, chunks };
+        const { size, mode, type } = header;
+        if (type === "file") yield { index: file.index, size, mode, body };
         else if (type === "link") hardLinks.push(file);
         else throw new GuesthouseError("EAGAIN", "A file in the sandbox was replaced while it was being sent");
         if (type === "link" && size > 0) throw protocolError("a hard link with a body");
@@ -74,14 +75,15 @@ export class OneShotSide implements SandboxSide {
   }
 
   async apply(steps: readonly Step[], contents: AsyncIterable<Content>): Promise<Outcome[]> {
-    const archive = packArchive(contents, (packed) => {
+    const last = (packed: Set<number>) => {
       const lines = steps.map((step, index) =>
         step.put?.kind !== "file" || packed.has(index) ? stepLine(step, index) : "",
       );
       return Buffer.from(`{\n${lines.join("")}:; }\n`, "latin1");
-    });
+    };
+    const archive = packArchive(contents, { last });
     const { session, stage } = this.#settings;
-    const compressed = this.#settings.compress && this.#hasGzip;
+    const compressed = this.#settings.distance !== "near" && this.#hasGzip;
     const call = `receive ${quoteAll([isSingle(steps) ? "single" : "folder", stage, compressed ? "gzip -dc" : "cat"])}`;
     const { text } = await deliver(session, compressed ? compress(archive) : archive, ({ input, parcel }) =>
       this.#text(parcel ? `${call} <${quote(parcel)}` : call, input),

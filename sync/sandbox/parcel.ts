@@ -28,7 +28,10 @@ export class Parcel implements AsyncDisposable {
 
 export type Delivery = { input: Bytes | Buffer[]; parcel?: undefined } | { input?: undefined; parcel: string };
 
-/** Gets an archive to `use`, by the way that suits the backend and the archive's size. */
+/**
+ * Gets an archive to `use`. A backend with file calls of its own makes each write a request, so there a small archive
+ * is held back to go in one write, and a large one goes as a file. Elsewhere it streams as it is made.
+ */
 export async function deliver<Result>(
   session: Session,
   archive: Bytes,

@@ -3,11 +3,13 @@ import { z } from "zod";
 import type { CallOptions } from "../../src/environment/resident/call.ts";
 import type { Connection } from "../../src/environment/resident/connection.ts";
 import { decodeMessage, MAX_FRAME_BYTES, protocolError } from "../../src/environment/resident/frames.ts";
+import { KiB } from "../../src/environment/units.ts";
 import { validate } from "../../src/environment/validate.ts";
 import type { Entry } from "../entry.ts";
 import { tooManyEntries } from "../scan.ts";
 import { type Content, type Outcome, type Sightings, type Step, WATCHABLE_FILE_SYSTEMS, type Wanted } from "../side.ts";
-import { type Bytes, compress, packArchive, streamOf, unpackArchive } from "./archive.ts";
+import { type Bytes, packArchive, streamOf, unpackArchive } from "./archive.ts";
+import { Compression, compress } from "./compression.ts";
 import { BULK_BYTES, deliver, Parcel } from "./parcel.ts";
 import { addSighting, isSingle, maxArchiveBytes, type SandboxSettings, type SandboxSide } from "./side.ts";
 
@@ -28,6 +30,7 @@ const lastBatchSchema = z.array(z.unknown()).nullable();
 export class ResidentSide implements SandboxSide {
   readonly #settings: SandboxSettings;
   readonly #connection: Connection;
+  readonly #compression: Compression;
   readonly #id = randomUUID();
   #watching = false;
   #swept = false;
@@ -35,6 +38,7 @@ export class ResidentSide implements SandboxSide {
   constructor(settings: SandboxSettings, connection: Connection) {
     this.#settings = settings;
     this.#connection = connection;
+    this.#compression = new Compression(settings.distance, () => this.digest([]));
   }
 
   async changes(also: readonly string[]): Promise<Sightings | undefined> {
@@ -58,26 +62,25 @@ export class ResidentSide implements SandboxSide {
   async *read(files: readonly Wanted[]): AsyncGenerator<Content> {
     const awaited = new Set(files.map(({ index }) => String(index)));
     const maxBytes = maxArchiveBytes(files.length, this.#settings.limits);
-    for await (const { header, chunks } of unpackArchive(this.#fetch(files), this.#settings.compress, maxBytes)) {
+    const bytes = files.reduce((sum, { size }) => sum + size, 0);
+    const compressed = await this.#compression.helps(bytes);
+    for await (const { header, body } of unpackArchive(this.#fetch(files, bytes, compressed), compressed, maxBytes)) {
       if (header.type !== "file" || !awaited.delete(header.name)) throw protocolError("a file that was not asked for");
-      yield { index: Number(header.name), size: header.size, mode: header.mode, mtime: header.mtime, chunks };
+      yield { index: Number(header.name), size: header.size, mode: header.mode, body };
     }
   }
 
   async apply(steps: readonly Step[], contents: AsyncIterable<Content>): Promise<Outcome[]> {
-    let taken: (readonly [number, Step])[] = [];
-    const archive = packArchive(contents, (packed) => {
-      taken = [...steps.entries()].filter(([index, { put }]) => put?.kind !== "file" || packed.has(index));
-      return Buffer.from(JSON.stringify(taken.map(([index, step]) => [index, ...encodeStep(step)])));
-    });
-    const { session, stage, compress: compressed } = this.#settings;
+    const first = Buffer.from(JSON.stringify(steps.map(encodeStep)));
+    const archive = packArchive(contents, { first, last: () => Buffer.alloc(0) });
+    const { session, stage } = this.#settings;
+    const compressed = await this.#compression.helps(steps.reduce((sum, { put }) => sum + (put?.size ?? 0) + KiB, 0));
     const params = { stage, sweep: !this.#swept, single: isSingle(steps), compress: compressed };
     const replies = await deliver(session, compressed ? compress(archive) : archive, ({ input, parcel }) =>
       this.#ask("receive:receive", { ...params, parcel }, outcomesSchema, { input }),
     );
     this.#swept = true;
-    const outcomes = new Map(taken.map(([index], at) => [index, toOutcome(replies?.[at])]));
-    return steps.map((_, index) => outcomes.get(index) ?? null);
+    return steps.map((_, index) => toOutcome(replies?.[index]));
   }
 
   async copy(entries: readonly { path: string; put: Entry }[], to: string): Promise<Outcome[]> {
@@ -91,11 +94,11 @@ export class ResidentSide implements SandboxSide {
       await this.#ask("scan:close", {}, rowsSchema, { signal: undefined });
   }
 
-  async *#fetch(files: readonly Wanted[]): Bytes {
-    const { session, compress } = this.#settings;
+  async *#fetch(files: readonly Wanted[], bytes: number, compress: boolean): Bytes {
+    const { session } = this.#settings;
     const params = { files: files.map(({ index, path }) => [index, path]), compress };
     const { bulk } = session.sandbox;
-    if (bulk && files.reduce((sum, { size }) => sum + size, 0) > 4 * BULK_BYTES) {
+    if (bulk && bytes > 4 * BULK_BYTES) {
       await using parcel = new Parcel(session);
       await this.#ask("send:send", { ...params, parcel: parcel.path }, rowsSchema);
       yield* await bulk.download(parcel.path);

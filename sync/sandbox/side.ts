@@ -5,6 +5,7 @@ import type { Entry } from "../entry.ts";
 import type { Limits } from "../mapping.ts";
 import { tooManyEntries } from "../scan.ts";
 import type { Outcome, Side, Sightings, Step } from "../side.ts";
+import type { Distance } from "./compression.ts";
 
 export interface SandboxSide extends Side {
   /** Copies these paths, parents first, to another root that does not exist yet. */
@@ -19,7 +20,7 @@ export interface SandboxSettings {
   /** Starts the name of its staging folders. Any that it finds with such a name were left by a sync that died. */
   stage: string;
   watch: boolean;
-  compress: boolean;
+  distance: Distance;
   /** The signal of the sync that is under way. */
   signal(): AbortSignal | undefined;
 }

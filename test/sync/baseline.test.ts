@@ -38,11 +38,10 @@ test("two managers on one folder see each other's work, and make no conflicts of
 
 test("a baseline survives half a line, and does not grow without end", async () => {
   const names = Array.from({ length: 300 }, (_, index) => `file-${index}`);
-  const all = (text: string) => Object.fromEntries(names.map((name) => [name, text]));
-  const { host, remote, sync, another } = await pushed(all(""));
+  const { host, remote, sync, another } = await pushed(Object.fromEntries(names.map((name) => [name, ""])));
   const firstSize = fs.statSync(baselineOf(host)).size;
   for (let turn = 0; turn < 10; turn++) {
-    put(host, all(String(turn)));
+    for (const name of names) fs.utimesSync(join(host, name), turn, turn);
     await sync.push();
   }
   expect(fs.statSync(baselineOf(host)).size).toBeLessThan(8 * firstSize);

@@ -51,6 +51,20 @@ test("parallel commands, a command that times out, and a background job all get 
   await expect(env.execute("true")).rejects.toMatchObject({ code: "closed" });
 });
 
+test("watch keeps both sides in step until its signal aborts", async () => {
+  await using made = await synced({ keep: "" });
+  const stop = new AbortController();
+  const watching = made.env.sync.watch({ signal: stop.signal });
+  put(made.host, { up: "" });
+  put(made.remote, { down: "" });
+  await until(
+    "both have moved",
+    () => fs.existsSync(join(made.host, "down")) && fs.existsSync(join(made.remote, "up")),
+  );
+  stop.abort();
+  await watching;
+});
+
 test("a pull that fails says that the command ran, and a later command can mend it", async () => {
   await using made = await synced({ a: "" }, { limits: { bytes: 10 } });
   await expect(made.env.execute("seq 100 > big")).rejects.toThrow(/ran and returned 0.*limits\.bytes/);

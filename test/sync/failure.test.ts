@@ -86,6 +86,8 @@ describe.each(DRIVERS)("on the %s driver", (driver) => {
       ["dir/b"],
     ]);
     expect(tree(host)).toEqual({ a: "x", "dir/b": "2" });
+    for (const name of ["a", "dir"]) fs.rmSync(join(outer, "1", name), { recursive: true });
+    expect(paths((await first.pull()).pulled)).toEqual(["a"]);
     await master.close();
   });
 });
@@ -143,7 +145,7 @@ describeWith("docker", "in a container", () => {
     put(host, { file: noise(2e6) });
     await expect(env.execute("touch /tmp/ran")).rejects.toMatchObject({
       code: "sync_failed",
-      message: expect.stringMatching(/No space left/),
+      message: expect.stringMatching(/No space left|Wrote only/),
     });
     put(host, { file: "old" });
     expect(await env.execute("ls -A; cat file; test ! -e /tmp/ran")).toMatchObject({

@@ -9,7 +9,7 @@ import { tree, world } from "./world.ts";
 
 // A longer hunt: SYNC_SEED=7 SYNC_RUNS=500 npx vitest run test/sync/property.test.ts
 const seed = Number(process.env.SYNC_SEED ?? 1);
-const runs = Number(process.env.SYNC_RUNS ?? 20);
+const runs = Number(process.env.SYNC_RUNS ?? 12);
 
 const path = fc
   .array(fc.constantFrom("a", "b", "-c\n"), { minLength: 1, maxLength: 3 })

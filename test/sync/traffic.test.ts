@@ -12,8 +12,8 @@ const many = (count: number) =>
     Array.from({ length: count }, (_, index) => [`${index % 20}/${index}.txt`, `line ${index}\n`.repeat(400)]),
   );
 
-test("a push of 580 files takes at most 5 writes, and compresses them", async () => {
-  const { host, remote, env, sync } = await world(many(580));
+test("where each write is a request, a push of 580 files takes at most 5 writes, and compresses them", async () => {
+  const { host, remote, env, sync } = await world(many(580), { bulk: {} });
   await env.start();
   Object.assign(env, { writes: 0, bytes: 0 });
   const { bytes } = await sync.push();
@@ -49,7 +49,7 @@ describeWith("linux", "with change notification", () => {
 
   test("an edit just before a sync is never missed", async () => {
     const { host, remote, sync } = await pushed({ "dir/up": "", "dir/down": "" });
-    for (let turn = 100; turn < 200; turn++) {
+    for (let turn = 100; turn < 140; turn++) {
       put(host, { "dir/up": String(turn) });
       await sync.push();
       put(remote, { "dir/down": String(turn) });

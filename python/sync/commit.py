@@ -1,0 +1,107 @@
+"""Puts staged files in place, each only if what lies there is what the host expects."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import shutil
+import stat
+from typing import Any
+
+from resident.call import Call
+from sync.disk import GONE, Outcome, digest_file, join, stamp_of, written
+from sync.stage import Stage, Step
+
+# What the disk answers when a path has changed since it was checked.
+_RACED = (errno.EEXIST, errno.ENOTEMPTY, errno.ENOENT)
+
+
+def commit(call: Call, root: bytes, steps: list[Step], stage: Stage) -> list[Outcome | None]:
+    folder = _Folder(call, root)
+    outcomes: list[Outcome | None] = []
+    for index, step in enumerate(steps):
+        made = stage.made.get(index)
+        if index in stage.carriers:
+            outcomes.append(outcomes[stage.carriers[index]] and made)
+        else:
+            outcomes.append(folder.take(step, stage.places[index] or b"") if made or not step.put else None)
+    return outcomes
+
+
+class _Folder:
+    def __init__(self, call: Call, root: bytes) -> None:
+        self._call = call
+        self._root = root
+        # Whether each path is a real folder, and not a link.
+        self._enterable = {"": True}
+
+    def take(self, step: Step, staged: bytes) -> Outcome | None:
+        path, expect, put = step
+        place = join(self._root, path)
+        kind = put[0] if put else None
+        if path == "" and kind == "folder":
+            return "", False  # it was made to hold the stage
+        try:
+            if not self._can_enter(path.rpartition("/")[0]) or not self._holds(place, expect):
+                return None
+            self._enterable.pop(path, None)
+            _change(staged, place, expect[0] if expect else None, kind)
+            return written(os.lstat(place)) if kind == "file" else ("", False)
+        except OSError as error:
+            if error.errno in _RACED:
+                return None
+            raise OSError(error.errno, error.strerror, place.decode(errors="replace")) from error
+
+    def _can_enter(self, folder: str) -> bool:
+        if folder not in self._enterable:
+            place = join(self._root, folder)
+            is_real = os.path.isdir(place) and not os.path.islink(place)
+            self._enterable[folder] = is_real and self._can_enter(folder.rpartition("/")[0])
+        return self._enterable[folder]
+
+    def _holds(self, place: bytes, expect: list[Any] | None) -> bool:
+        try:
+            status = os.lstat(place)
+        except OSError as error:
+            if error.errno in GONE:
+                return expect is None
+            raise
+        if expect is None:
+            return False
+        kind, stamp, content = expect
+        if kind == "folder":
+            return stat.S_ISDIR(status.st_mode)
+        if kind == "link":
+            return stat.S_ISLNK(status.st_mode) and os.readlink(place) == content.encode("latin1")
+        return stamp_of(status) == stamp and (not content or digest_file(self._call, place) == content)
+
+
+def _change(staged: bytes, place: bytes, found: str | None, kind: str | None) -> None:
+    if found == "folder" and kind and os.listdir(place):
+        os.rename(place, b"%s.conflict-%s" % (place, os.urandom(4).hex().encode()))
+    elif found == "folder":
+        os.rmdir(place)
+    elif found and kind in (None, "folder"):
+        os.unlink(place)
+    if found and kind == "file":
+        os.utime(staged)  # a changed file must look new to `make`, whatever the host's clock says
+    if kind:
+        _replace(staged, place)
+
+
+def _replace(staged: bytes, place: bytes) -> None:
+    try:
+        os.rename(staged, place)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        # The place is on another disk. A copy beside it, under the stage's name, can still be renamed.
+        beside = os.fsdecode(os.path.join(os.path.dirname(place), os.path.basename(os.path.dirname(staged))))
+        try:
+            shutil.move(os.fsdecode(staged), beside)
+            os.rename(beside, place)
+        finally:
+            shutil.rmtree(beside, ignore_errors=True)
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(beside)
