@@ -101,7 +101,8 @@ class Comparison {
 
   #decide(node: Node): Verdict {
     if (this.#mode === "push") return node.host || node.base ? { toward: "sandbox" } : "leave";
-    const verdict = node.protected ? this.#guard(node) : threeWay(node, this.#mode);
+    const guarded = node.protected || (node.leadsToRoot && node.sandbox?.kind === "link");
+    const verdict = guarded ? this.#guard(node) : threeWay(node, this.#mode);
     return this.#mode === "pull" && typeof verdict === "object" && verdict.toward === "sandbox" ? "leave" : verdict;
   }
 
@@ -115,8 +116,8 @@ class Comparison {
 
 function threeWay(node: Node, mode: Mapping["mode"]): Verdict {
   const { host, sandbox, base } = node;
-  // An edit beats a delete.
-  if (!host) return { toward: same(sandbox, base) ? "sandbox" : "host" };
+  // An edit beats a delete. A pull mapping cannot pass the host's delete on, so it fetches the file again.
+  if (!host) return { toward: mode !== "pull" && same(sandbox, base) ? "sandbox" : "host" };
   if (!sandbox) return { toward: same(host, base) ? "host" : "sandbox" };
   if (!hasChanged(node, "sandbox")) return { toward: "sandbox" };
   if (!hasChanged(node, "host")) return { toward: "host" };

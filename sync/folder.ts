@@ -7,7 +7,7 @@ import { validate } from "../src/environment/validate.ts";
 import { StoredBaseline } from "./baseline.ts";
 import type { Plan } from "./compare.ts";
 import { same } from "./entry.ts";
-import type { Reservations } from "./filter/filter.ts";
+import { NO_RESERVATIONS, type Reservations } from "./filter/filter.ts";
 import { HostSide } from "./host/side.ts";
 import { Watcher } from "./host/watcher.ts";
 import { absoluteIn, Link, type PlacedMapping } from "./link.ts";
@@ -53,7 +53,7 @@ export class SyncedFolder {
       remember: true,
       watch: true,
       private: false,
-      reservations: { hidden: [], protected: [] },
+      reservations: NO_RESERVATIONS,
       ...settings,
     };
     this.#pair = new Pair(this.#mapping, this.#settings.reservations);

@@ -1,3 +1,4 @@
+import { onAbort } from "../src/environment/abort.ts";
 import type { BaseEnvironment } from "../src/environment/base.ts";
 import { GuesthouseError, hasCode, messageOf } from "../src/environment/errors.ts";
 import type { Ending } from "../src/environment/execute.ts";
@@ -13,11 +14,22 @@ export function syncInterceptor(
   onSync?: (report: SyncReport) => void,
 ): Interceptor {
   const tell = teller(env, onSync);
+  const pushes = new Set<AbortController>();
   let closing = false;
   let used = false;
 
   async function push(signal?: AbortSignal): Promise<void> {
-    tell(await sync.push({ signal }));
+    const stop = new AbortController();
+    using _ = onAbort(signal, () => stop.abort());
+    pushes.add(stop);
+    try {
+      if (!closing) tell(await sync.push({ signal: stop.signal }));
+    } catch (error) {
+      if (!closing) throw error;
+    } finally {
+      pushes.delete(stop);
+    }
+    if (closing) throw new GuesthouseError("closed", "This environment has been cleaned up. Create a new one.");
     used = true;
   }
 
@@ -60,6 +72,7 @@ export function syncInterceptor(
     /** A background job may have written since the last call. */
     async close() {
       closing = true;
+      for (const stop of pushes) stop.abort();
       if (!used) return;
       await sync.pull().then(tell, (error: unknown) => env.warn(`The last pull failed. ${messageOf(error)}`));
     },

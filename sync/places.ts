@@ -88,8 +88,13 @@ export function reservationsFor(place: Place, all: readonly Place[]): Reservatio
   const others = all.filter((other) => other !== place);
   const filled = others.filter(({ inPlace }) => !inPlace).map(({ remote }) => within(place.remote, remote));
   const readOnly = others.filter(({ mode }) => mode === "push").map(({ host }) => within(place.host, host));
+  const roots = others.map(({ host }) => within(place.host, host));
   const nested = (paths: (string | undefined)[]) => paths.filter((path): path is string => Boolean(path));
-  return { hidden: nested([...filled, within(place.host, stateFolder())]), protected: nested(readOnly) };
+  return {
+    hidden: nested([...filled, within(place.host, stateFolder())]),
+    protected: nested(readOnly),
+    roots: nested(roots),
+  };
 }
 
 function invalid(message: string): GuesthouseError {

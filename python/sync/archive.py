@@ -24,7 +24,7 @@ class Header(NamedTuple):
 class Reader:
     def __init__(self, pieces: Iterator[bytes]) -> None:
         self._pieces = pieces
-        self._piece = memoryview(b"")
+        self._piece: memoryview = memoryview(b"")
 
     def header(self) -> Header:
         block = b"".join(self._take(BLOCK))

@@ -21,7 +21,11 @@ export interface Reservations {
   hidden: readonly string[];
   /** Never changed on the host, whatever `unprotect` says. */
   protected: readonly string[];
+  /** Other mappings' own paths. Those are followed, so a link on the way to one would lead it out of the folder. */
+  roots: readonly string[];
 }
+
+export const NO_RESERVATIONS: Reservations = { hidden: [], protected: [], roots: [] };
 
 /** The form in which a disk that ignores case, as a Mac's does, compares names. */
 export function fold(raw: string): string {
@@ -41,6 +45,7 @@ export class Filter {
   readonly #unprotect: Patterns;
   readonly #reserved: ReadonlySet<string>;
   readonly #guarded: readonly string[];
+  readonly #roots: readonly string[];
 
   constructor(mapping: Mapping, reservations: Reservations) {
     this.#root = toRaw(mapping.host);
@@ -51,7 +56,8 @@ export class Filter {
     this.#protect = new Patterns(fromList(mapping.protect).map((pattern) => fromRaw(fold(toRaw(pattern)))));
     this.#unprotect = new Patterns(fromList(mapping.unprotect));
     this.#reserved = new Set(reservations.hidden.map((path) => fold(toRaw(path))));
-    this.#guarded = reservations.protected.map((path) => (path === "" ? "" : `${fold(toRaw(path))}/`));
+    this.#guarded = reservations.protected.map((path) => `${fold(toRaw(path))}/`);
+    this.#roots = reservations.roots.map((path) => `${fold(toRaw(path))}/`);
   }
 
   /** Says why the node is left out, if it is, and notes on it how it is to be treated. */
@@ -61,6 +67,7 @@ export class Filter {
     const folded = fold(node.path);
     if (OUR_OWN.test(node.name) || this.#reserved.has(folded)) return "ignored";
     node.protected = this.#protects(node.path, folded, folder);
+    node.leadsToRoot = this.#roots.some((root) => root.startsWith(`${folded}/`));
     const reason = this.#reasonToHide(node.path, folder);
     if (folder) node.passage = reason !== undefined && this.#include.leadsThrough(node.path);
     if (reason && !(folder && node.passage)) return reason;

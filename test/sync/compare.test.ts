@@ -166,5 +166,8 @@ describe.each(DRIVERS)("on the %s driver", (driver) => {
     put(remote, { report: "new" });
     await sync.pull();
     expect(tree(host)).toEqual({ report: "new", mine: "1" });
+    remove(host);
+    await sync.pull();
+    expect(tree(host)).toEqual({ report: "new" });
   });
 });

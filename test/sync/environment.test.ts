@@ -65,6 +65,14 @@ test("watch keeps both sides in step until its signal aborts", async () => {
   await watching;
 });
 
+test("cleanup stops a push that is under way, and its command never runs", async () => {
+  await using made = await synced({ file: "" });
+  const running = expect(made.env.execute("touch ran")).rejects.toMatchObject({ code: "closed" });
+  await made.env.cleanup();
+  await running;
+  expect(tree(made.remote)).toEqual({});
+});
+
 test("a pull that fails says that the command ran, and a later command can mend it", async () => {
   await using made = await synced({ a: "" }, { limits: { bytes: 10 } });
   await expect(made.env.execute("seq 100 > big")).rejects.toThrow(/ran and returned 0.*limits\.bytes/);

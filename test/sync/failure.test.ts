@@ -140,7 +140,11 @@ describeWith("docker", "in a container", () => {
   test.each(DRIVERS)("a full disk stops the command and leaves the old file, on the %s driver", async (driver) => {
     const host = await temporaryFolder();
     put(host, { file: "old" });
-    await using env = await start(host, { driver, shmSize: "1MB", sync: [{ host, remote: "/dev/shm/work" }] });
+    await using env = await start(host, {
+      driver,
+      extraArgs: ["--tmpfs", "/small:size=1m"],
+      sync: [{ host, remote: "/small/work" }],
+    });
     await env.execute("true");
     put(host, { file: noise(2e6) });
     await expect(env.execute("touch /tmp/ran")).rejects.toMatchObject({

@@ -1,4 +1,4 @@
-import { rmSync } from "node:fs";
+import { rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { paths, pushed, put, tree, world } from "./world.ts";
@@ -94,6 +94,19 @@ test("protect and unprotect move that line", async () => {
   put(remote, { Makefile: "1", ".git/HEAD": "1" });
   await sync.pull();
   expect(tree(host)).toEqual({ Makefile: "0", ".git/HEAD": "1" });
+});
+
+test("the sandbox cannot lead another mapping out of the folder with a link", async () => {
+  const { outer, host, remote, another } = await world({ a: "" });
+  const { sync } = another([{ host }, { host: join(host, "out/logs"), remote: join(outer, "logs"), mode: "pull" }]);
+  put(outer, { "elsewhere/file": "" });
+  put(remote, { a: "" });
+  symlinkSync(join(outer, "elsewhere"), join(remote, "out"));
+  await sync.pull();
+  put(outer, { "logs/planted": "" });
+  await sync.pull();
+  expect(tree(join(outer, "elsewhere"))).toEqual({ file: "" });
+  expect(tree(host)).toEqual({ a: "", "out/logs/planted": "" });
 });
 
 test("a push mapping never changes on the host, even through the mapping around it, and is restored", async () => {
