@@ -1,4 +1,4 @@
-import type { components } from "e2b";
+import type { ConnectionConfig, components } from "e2b";
 import { E2BEnvironment } from "../../backends/e2b/index.ts";
 import type { Hooks } from "../../src/environment/backend.ts";
 import { Daemon } from "./e2b-daemon.ts";
@@ -20,7 +20,7 @@ export class E2BStandIn extends StandIn {
     message,
   }));
   readonly daemon = new Daemon(this, this.#api);
-  #sdk: typeof import("e2b") | undefined;
+  #Config: typeof ConnectionConfig | undefined;
 
   async listen() {
     const api = this.#api;
@@ -52,7 +52,7 @@ export class E2BStandIn extends StandIn {
     api.on("DELETE /templates/:id", "other", ({ params }) => this.removeSnapshot(params.id));
     await api.listen();
     Object.assign(process.env, { E2B_API_URL: api.url, E2B_SANDBOX_URL: api.url, E2B_API_KEY: KEY });
-    this.#sdk = await import("e2b");
+    this.#Config = (await import("e2b")).ConnectionConfig;
   }
 
   /** A paused sandbox is E2B's saved state. */
@@ -61,7 +61,7 @@ export class E2BStandIn extends StandIn {
   }
 
   protected urls() {
-    const config = this.#sdk && new this.#sdk.ConnectionConfig();
+    const config = this.#Config && new this.#Config();
     return [config?.apiUrl, config?.sandboxUrl];
   }
 
@@ -96,7 +96,7 @@ export class E2BStandIn extends StandIn {
   #list(query: URLSearchParams): Schemas["ListedSandbox"][] {
     const wanted = [...new URLSearchParams(query.get("metadata") ?? "")].map((pair) => pair.map(decodeURIComponent));
     return [...this.boxes.values()]
-      .filter(({ labels }) => wanted.every(([name, value]) => labels[name] === value))
+      .filter(({ labels }) => wanted.every(([name = "", value]) => labels[name] === value))
       .map(({ id, labels, machine, createdAt, expiresAt = 0 }) => ({
         ...COMMON,
         sandboxID: id,

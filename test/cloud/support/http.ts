@@ -4,9 +4,17 @@ import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { type Kind, Refusal, type Traffic } from "./traffic.ts";
 
-export interface Exchange {
+type ParamsOf<Route extends string> = string extends Route
+  ? string
+  : Route extends `${string}:${infer Rest}`
+    ? Rest extends `${infer Name}/${infer Tail}`
+      ? Name | ParamsOf<Tail>
+      : Rest
+    : never;
+
+export interface Exchange<Params = Record<string, string>> {
   /** The parts of the path that the route writes as `:name`. */
-  params: Record<string, string>;
+  params: Params;
   query: URLSearchParams;
   body: Buffer;
   json<Body>(): Body;
@@ -15,7 +23,7 @@ export interface Exchange {
 }
 
 /** Returns JSON, or nothing for a 204, or a function that writes the response itself, as a stream does. */
-type Handler = (exchange: Exchange) => unknown;
+type Handler<Params = Record<string, string>> = (exchange: Exchange<Params>) => unknown;
 
 /** A loopback HTTP server whose requests go through `Traffic`. */
 export class HttpApi {
@@ -35,7 +43,7 @@ export class HttpApi {
   }
 
   /** `route` is like `POST /sandboxes/:id/pause`. */
-  on(route: string, kind: Kind, handler: Handler) {
+  on<Route extends string>(route: Route, kind: Kind, handler: Handler<Record<ParamsOf<Route>, string>>) {
     this.#routes.push({ pattern: new RegExp(`^${route.replace(/:(\w+)/g, "(?<$1>[^/]+)")}$`), kind, handler });
   }
 
