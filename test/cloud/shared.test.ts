@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { readdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
@@ -116,12 +117,11 @@ test("a text channel gives the exact bytes wherever a marked gap starts and ends
   const property = fc.asyncProperty(place, place, async (one, other) => {
     const [input, output] = [new PassThrough(), new PassThrough()];
     const received = buffer(textChannel({ input, output, close: vi.fn() }).output);
-    input.on("data", (line) => output.end(`\n${lines.slice(Number(/^again (\d+)\n$/.exec(line)?.[1])).join("")}`));
-    output.cork();
     output.write(whole.slice(0, Math.min(one, other)));
     markGap(output);
     output.write(whole.slice(Math.max(one, other)));
-    output.uncork();
+    const [asked] = await once(input, "data");
+    output.end(`\n${lines.slice(Number(/^again (\d+)\n$/.exec(asked)?.[1])).join("")}`);
     expect(String(await received)).toBe(words.join(""));
   });
   await fc.assert(property, { numRuns: 500 });

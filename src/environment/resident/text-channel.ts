@@ -19,7 +19,7 @@ export function textChannel(channel: Channel): Channel {
   const output = decodeLines((first) => channel.input.write(`again ${first}\n`));
   decoded.add(channel.output);
   channel.input.on("error", (error) => input.destroy(error));
-  pipeline(channel.output, output, (error) => output.destroy(error ?? undefined));
+  pipeline(channel.output, output, (error) => error && output.destroy(error));
   return { input, output, close: () => channel.close() };
 }
 
@@ -29,7 +29,8 @@ export function textChannel(channel: Channel): Channel {
  */
 export function markGap(stdout: Duplex): boolean {
   if (!decoded.has(stdout) || !stdout.writable) return false;
-  stdout.write(`${GAP}\n${GAP}`);
+  // The lines on both sides of a gap may be damaged, so the mark spoils the end of one and the start of the other.
+  stdout.write(`${GAP}\n?`);
   return true;
 }
 
@@ -58,7 +59,6 @@ function decodeLines(askAgain: (first: number) => void): Transform {
       unfinished = lines.pop() ?? "";
       if (unfinished.length > MAX_LINE_LENGTH) return done(protocolError("a line without an end"));
       for (const line of lines) {
-        // The lines on both sides of a gap are damaged. The mark spoils them, and ends the first.
         if (line.endsWith(GAP)) {
           isWaiting = true;
           askAgain(expected);
