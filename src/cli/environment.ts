@@ -1,8 +1,8 @@
 import { type Config, loadConfig } from "../config/load.ts";
-import type { TrustRequest } from "../config/trust.ts";
 import { createEnvironment, type EnvironmentOptions } from "../create.ts";
 import type { Progress } from "../environment/backend.ts";
 import type { BaseEnvironment } from "../environment/base.ts";
+import { askForTrust, terminalApprover } from "./approve.ts";
 import type { Invocation } from "./invocation.ts";
 import type { Terminal } from "./terminal.ts";
 
@@ -27,6 +27,7 @@ export async function withEnvironment<Result>(
   let started = false;
   const environment = await createEnvironment(options, {
     signal,
+    approve: terminalApprover(terminal),
     // After the start, what follows a finished step is the user's own work, which gets no spinner.
     onProgress: (progress) => (started && isFinished(progress) ? status.clear() : status.show(progress)),
     onWarning: (message) => terminal.warn(message),
@@ -45,17 +46,4 @@ export async function withEnvironment<Result>(
 
 function isFinished({ done = 0, total }: Progress): boolean {
   return total !== undefined && done >= total;
-}
-
-async function askForTrust({ path, places }: TrustRequest, terminal: Terminal): Promise<boolean> {
-  if (!process.stdin.isTTY || !process.stderr.isTTY) return false;
-  terminal.say(`${path} would start a program on this machine:\n${places.map((place) => `  ${place}`).join("\n")}`);
-  const { createInterface } = await import("node:readline");
-  await terminal.write("stderr", "Trust this file as it now stands? [y/N] ");
-  const lines = createInterface({ input: process.stdin });
-  const { value: answer = "" } = await lines[Symbol.asyncIterator]().next();
-  lines.close();
-  // The terminal has echoed the end of the line.
-  terminal.status.yieldTo("\n");
-  return /^y(es)?$/i.test(answer.trim());
 }

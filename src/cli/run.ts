@@ -1,9 +1,11 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
+import type { GuestOptions } from "../config/host.ts";
 import type { EnvironmentOptions } from "../create.ts";
 import { GuesthouseError } from "../environment/errors.ts";
 import { Host } from "../host/host.ts";
 import type { Disposition, RunResponse } from "../host/response.ts";
+import { openCapabilities } from "../host/sources/index.ts";
 import { readConfig, withEnvironment } from "./environment.ts";
 import { timeoutFlag } from "./flags.ts";
 import { FAILED_TO_RUN, type Invocation } from "./invocation.ts";
@@ -17,6 +19,8 @@ interface RunFlags {
   timeout?: string;
   json?: boolean;
 }
+
+type Workspace = GuestOptions["workspace"];
 
 const EXIT_CODES: Record<Disposition, number> = {
   completed: 0,
@@ -33,16 +37,21 @@ export async function run(invocation: Invocation<RunFlags>): Promise<number> {
   if (program === "-" && options.input === "@-") {
     throw new GuesthouseError("invalid_argument", "Stdin can hold the program or its input, but not both.");
   }
-  const workspace = workspaceOf(options);
-  const limits = { timeoutMs: timeoutFlag(options.timeout) };
+  const timeoutMs = timeoutFlag(options.timeout);
   const code = await readArgument(program);
   const inputs = options.input === undefined ? undefined : await readJsonInput(options.input);
   const config = await readConfig(invocation);
+  const guest = await config.guest();
+  const workspace = workspaceOf(options, guest.workspace);
+  const limits = { ...guest.limits, ...(timeoutMs && { timeoutMs }) };
+  const sources = await config.capabilities();
   // A Guest sees only its workspace, so there is nothing to sync for.
   const { sync: _, ...withoutSync }: EnvironmentOptions & { sync?: unknown } = config.environment;
 
   return withEnvironment(withoutSync, terminal, async (environment) => {
-    await using host = new Host({ environment, workspace, limits });
+    terminal.status.show({ message: "Starting the capabilities" });
+    await using opened = await openCapabilities(sources, { signal: terminal.signal });
+    await using host = new Host({ ...guest, environment, workspace, limits, capabilities: opened.capabilities });
     terminal.status.show({ message: `Running ${program}` });
     const response = await host.run({ code, inputs }, { signal: terminal.signal });
     terminal.status.clear();
@@ -52,10 +61,12 @@ export async function run(invocation: Invocation<RunFlags>): Promise<number> {
   });
 }
 
-function workspaceOf({ workspace, write = false }: RunFlags): { path: string; write: boolean } | undefined {
+/** A folder that is named on the command line is written to only with `--write`, whatever the config says of its own. */
+function workspaceOf({ workspace, write = false }: RunFlags, configured: Workspace): Workspace {
   if (workspace === undefined) {
-    if (write) throw new GuesthouseError("invalid_argument", "--write needs a folder. Name it with --workspace DIR.");
-    return undefined;
+    if (!write) return configured;
+    if (configured) return { ...configured, write };
+    throw new GuesthouseError("invalid_argument", "--write needs a folder. Name it with --workspace DIR.");
   }
   if (statSync(workspace, { throwIfNoEntry: false })?.isDirectory()) return { path: resolve(workspace), write };
   throw new GuesthouseError("invalid_argument", `--workspace: there is no folder ${resolve(workspace)}.`);

@@ -86,6 +86,12 @@ export class Field {
     });
   }
 
+  /** The names of the variables that it, or any value in it, refers to. */
+  references(): string[] {
+    if (this.shape !== "scalar") return this.children().flatMap((child) => child.references());
+    return [...String(this.value).matchAll(REFERENCE)].flatMap(([, escaped, name = ""]) => (escaped ? [] : name));
+  }
+
   /** Such as `guesthouse.yaml:3: terminal.timeout`. */
   place(): string {
     // `TOKEN=abc`, typed where `TOKEN: abc` was meant, is all key.

@@ -14,7 +14,7 @@ export function resolveHostPath(path: string, folder: string): string {
 const ifSpelledAsPath: Resolver = (value, folder) =>
   /^(\.\.?|~)(\/|$)/.test(value) ? resolveHostPath(value, folder) : value;
 
-const unlessOnPath: Resolver = (program, folder) =>
+export const unlessOnPath: Resolver = (program, folder) =>
   program.includes("/") ? resolveHostPath(program, folder) : program;
 
 const mountSource: Resolver = (mount, folder) => mount.replace(/^[^:]+/, (source) => ifSpelledAsPath(source, folder));

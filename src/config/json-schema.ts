@@ -1,6 +1,9 @@
 import { z } from "zod";
 import { backendNames, loadBackend } from "../../backends/registry.ts";
 import { mappingSchema } from "../../sync/mapping.ts";
+import { guestOptionsSchema } from "../host/options.ts";
+import { sourcesSchema } from "../host/sources/options.ts";
+import { policySchema } from "../policy/rules.ts";
 import { DURATION_HINT } from "./duration.ts";
 import { AGENT_KEYS, HERMES_PREFIXES } from "./hermes-keys.ts";
 import { BACKEND_KEYS, type Key, keysOf } from "./keys.ts";
@@ -26,6 +29,9 @@ export async function configJsonSchema(): Promise<JsonSchema> {
         type: ["array", "null"],
         items: { anyOf: [{ type: "string" }, fromZod(mappingSchema)] },
       },
+      policy: section(policySchema, "What is allowed, asked or denied."),
+      capabilities: section(sourcesSchema, "What a Guest may call."),
+      guest: section(guestOptionsSchema, "How Python programs are run."),
       environments: {
         description: "Named variants of terminal, chosen with --env NAME.",
         type: ["object", "null"],
@@ -36,6 +42,14 @@ export async function configJsonSchema(): Promise<JsonSchema> {
     additionalProperties: false,
     definitions: { terminal: await terminalSchema() },
   } as JsonSchema;
+}
+
+function section(schema: z.ZodType, description: string): object {
+  return { ...fromZod(schema), description, type: ["object", "null"] };
+}
+
+function durationSchema(description = ""): JsonSchema {
+  return { description: `${description} It is ${DURATION_HINT}.`.trim(), type: ["number", "string", "null"] } as never;
 }
 
 async function terminalSchema(): Promise<object> {
@@ -61,9 +75,7 @@ async function terminalSchema(): Promise<object> {
 function keySchema({ kind, schema, option }: Key): object {
   if (kind === "hermes" || !schema) return { description: `hermes-agent's key for ${snakeCase(option)}.` };
   const { description, default: _, ...value } = fromZod(schema);
-  if (kind === "duration") {
-    return { description: `${description ?? ""} It is ${DURATION_HINT}.`.trim(), type: ["number", "string", "null"] };
-  }
+  if (kind === "duration") return durationSchema(description);
   // In a file, a variable's value need not be quoted to be text.
   if (option === "env") value.additionalProperties = { type: ["string", "number", "boolean", "null"] } as never;
   return { description, anyOf: [value, VARIABLE, { type: "null" }] };
@@ -77,9 +89,14 @@ function fromZod(schema: z.ZodType): JsonSchema {
     override({ zodSchema, jsonSchema }) {
       if (jsonSchema.description) jsonSchema.description = jsonSchema.description.replace(", or a number of bytes", "");
       if (isSize(zodSchema)) Object.assign(jsonSchema, { anyOf: undefined, type: "string" });
+      // An address may be made of variables.
+      if (jsonSchema.format === "uri") delete jsonSchema.format;
       if (!jsonSchema.properties) return;
       const entries = Object.entries(jsonSchema.properties);
       jsonSchema.properties = Object.fromEntries(entries.map(([name, value]) => [snakeCase(name), value]));
+      for (const [name, value] of entries.filter(([name]) => name.endsWith("Ms"))) {
+        jsonSchema.properties[snakeCase(name.slice(0, -2))] = durationSchema(Object(value).description);
+      }
       jsonSchema.required &&= jsonSchema.required.map(snakeCase);
     },
   });

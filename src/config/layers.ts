@@ -4,6 +4,7 @@ import { GuesthouseError, hasCode, messageOf } from "../environment/errors.ts";
 import { Field } from "./field.ts";
 import { BACKEND_KEYS } from "./keys.ts";
 import { nearestName, snakeCase } from "./names.ts";
+import type { Admit } from "./trust.ts";
 import { readValue } from "./values.ts";
 
 /** The keys of `terminal:` from one place. A later layer beats an earlier one. */
@@ -24,8 +25,8 @@ export interface Candidates {
   requested: Field | undefined;
   /** Where a backend package is looked for. */
   folder: string;
-  /** Throws unless the package that this field names may be imported. */
-  admit(field: Field): Promise<void>;
+  /** Throws unless the package that a field names may be imported. */
+  admit: Admit;
 }
 
 const MODAL_MODES = z.enum(["auto", "direct", "managed"]);
@@ -46,7 +47,7 @@ export async function choose(base: Layer[], { environments, requested, folder, a
   const inherits = variant && asked && !backendNames().includes(nameIn(asked));
   const named = (variant && backendField([variant])) ?? (inherits ? backendField(base) : asked);
   const name = named ? withModalMode(nameIn(named), layers) : "local";
-  if (named && isBackendPackage(name)) await admit(named);
+  if (named && isBackendPackage(name)) await admit([named]);
   try {
     return { name, Environment: await loadBackend(name, folder), named, layers };
   } catch (error) {

@@ -1,14 +1,17 @@
 import { dirname, resolve } from "node:path";
 import type { MappingInput } from "../../sync/mapping.ts";
 import type { EnvironmentOptions } from "../create.ts";
+import type { CapabilitySources } from "../host/sources/options.ts";
 import { Field } from "./field.ts";
 import { type ConfigFile, findConfigFile, readConfigFile } from "./file.ts";
 import { impliedMappings } from "./hermes.ts";
+import type { GuestOptions } from "./host.ts";
 import { resolveHostPath, SHARES_HOST_PATHS } from "./host-paths.ts";
 import { type Choice, choose, type Layer, variableLayer } from "./layers.ts";
+import { readPolicy } from "./policy.ts";
 import { readMappings } from "./sync.ts";
 import { readSettings, toOptions } from "./terminal.ts";
-import { hostProgramFields, requireTrust, type TrustRequest } from "./trust.ts";
+import { type Admit, hostProgramFields, requireTrust, type TrustRequest } from "./trust.ts";
 import { reportUnknownKeys } from "./unknown-keys.ts";
 
 export interface LoadConfigOptions {
@@ -21,7 +24,7 @@ export interface LoadConfigOptions {
   variables?: NodeJS.ProcessEnv;
   /** By default, a warning goes to `process.emitWarning`. */
   onWarning?(message: string): void;
-  /** Asks the user whether a found file may start a host program. Without it, such a file must be trusted already. */
+  /** Asks the user whether to trust a found file that needs it. Without it, such a file must be trusted already. */
   confirmTrust?(request: TrustRequest): Promise<boolean>;
 }
 
@@ -30,6 +33,10 @@ export interface Config {
   path: string | null;
   /** Options for `createEnvironment`. */
   environment: EnvironmentOptions;
+  /** Reads the options for a Host. Like `capabilities`, it needs its variables and its trust only when it is called. */
+  guest(): Promise<GuestOptions>;
+  /** Reads what `openCapabilities` takes. */
+  capabilities(): Promise<CapabilitySources>;
 }
 
 /** Reads the config file and the `TERMINAL_*` variables. With neither, the backend is `local`. */
@@ -44,8 +51,8 @@ export async function loadConfig(pathOrOptions: string | LoadConfigOptions = {})
   const section = (name: string): Layer => file?.sections.get(name)?.section() ?? new Map();
   const requested = request.env === undefined ? undefined : new Field({ folder: cwd }, ["--env"], request.env);
   const base = [variableLayer(file?.variables ?? variables, cwd), section("terminal")];
-  const admit = async (...fields: Field[]) => {
-    if (file && !named) await requireTrust(file, fields, request.confirmTrust);
+  const admit: Admit = async (fields, why) => {
+    if (file && !named) await requireTrust(file, fields, request.confirmTrust, why);
   };
   const folder = file ? dirname(file.path) : cwd;
   const choice = await choose(base, { environments: section("environments"), requested, folder, admit });
@@ -55,11 +62,18 @@ export async function loadConfig(pathOrOptions: string | LoadConfigOptions = {})
   const settings = readSettings(choice, { cwd, warn });
   const options = toOptions(choice, settings);
   const sync = readMappings(file?.sections.get("sync"));
-  await admit(...hostProgramFields(backend, settings));
+  await admit(hostProgramFields(backend, settings));
+  const policy = await readPolicy(file?.sections.get("policy"), admit);
 
-  const environment = { backend, ...options, ...(sync.length > 0 && { sync }) };
+  const environment = { backend, ...options, ...(sync.length > 0 && { sync }), ...(policy && { policy }) };
   const implied = file?.isHermes ? impliedByHermes(file, choice, options, sync) : {};
-  return { path: path ?? null, environment: { ...environment, ...implied } as EnvironmentOptions };
+  const [guest, capabilities] = ["guest", "capabilities"].map((name) => file?.sections.get(name));
+  return {
+    path: path ?? null,
+    environment: { ...environment, ...implied } as EnvironmentOptions,
+    guest: async () => (guest ? (await import("./host.ts")).readGuest(guest, admit) : {}),
+    capabilities: async () => (capabilities ? (await import("./host.ts")).readCapabilities(capabilities, admit) : {}),
+  };
 }
 
 function emitWarning(message: string): void {

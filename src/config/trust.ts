@@ -10,9 +10,12 @@ import type { Setting } from "./terminal.ts";
 /** What the user is asked to trust. */
 export interface TrustRequest {
   path: string;
-  /** The file, line and key of each setting that would start a program on this machine. */
+  /** The file, line and key of each setting that needs trust. */
   places: string[];
 }
+
+/** Throws unless these fields may be used. `why` says what the first one does. */
+export type Admit = (fields: Field[], why?: string) => Promise<void>;
 
 interface TrustedFile {
   path: string;
@@ -30,6 +33,7 @@ export function hostProgramFields(backend: string, settings: Setting[]): Field[]
     if (PROGRAM_OPTIONS.has(option)) return String(value) !== "";
     // An ssh_config can hold a ProxyCommand.
     if (backend === "ssh") return option === "config" && value !== "none";
+    if (backend === "docker") return option === "host" && /^\s*ssh:/i.test(String(value));
     if (backend !== "local") return false;
     if (option === "env") return Object.keys(Object(value)).some((name) => LOADS_CODE.test(name));
     return option === "python" || (option === "shellInitFiles" && String(value) !== "");
@@ -42,13 +46,14 @@ export async function requireTrust(
   file: TrustedFile,
   fields: Field[],
   confirm: ((request: TrustRequest) => Promise<boolean>) | undefined,
+  why = "starts a program on this machine",
 ): Promise<void> {
   const written = fields.filter(({ source }) => source.position);
   const [first] = written;
   if (!first || existsSync(await markerPath(file))) return;
   if (await confirm?.({ path: file.path, places: written.map((field) => field.place()) })) return trust(file);
   throw first.mistake(
-    "this starts a program on this machine, and the file is not trusted as it now stands. " +
+    `this ${why}, and the file is not trusted as it now stands. ` +
       'Read it, then run "guesthouse trust", or name it with --config.',
   );
 }

@@ -123,12 +123,20 @@ function shapeOf(schema: Schema): Field["shape"] {
   return schema instanceof z.ZodObject || schema instanceof z.ZodRecord ? "map" : "scalar";
 }
 
+/** As under `terminal`, an option that ends in `Ms` also has a key without that, which takes a time. */
 function convertObject(shape: z.core.$ZodShape, field: Field): object {
-  const known = new Map(Object.entries(shape).map((entry) => [snakeCase(entry[0]), entry]));
-  const entries = [...field.section()].flatMap(([key, child]) => {
-    const [name, schema] = known.get(key) ?? [];
-    if (!schema) throw child.mistake(`unknown key. ${suggestion(key, [...known.keys()])}`);
-    return child.shape === "empty" ? [] : [[name, convert(schema, child)]];
-  });
-  return Object.fromEntries(entries);
+  const known = new Map<string, { name: string; read(child: Field): unknown }>();
+  for (const [name, schema] of Object.entries(shape)) {
+    if (name.endsWith("Ms")) known.set(snakeCase(name.slice(0, -2)), { name, read: readDuration });
+    known.set(snakeCase(name), { name, read: (child) => convert(schema, child) });
+  }
+  const converted: Record<string, unknown> = {};
+  for (const [key, child] of field.section()) {
+    const option = known.get(key);
+    if (!option) throw child.mistake(`unknown key. ${suggestion(key, [...known.keys()])}`);
+    if (child.shape === "empty") continue;
+    if (option.name in converted) throw child.mistake("another key here sets the same thing. Remove one.");
+    converted[option.name] = option.read(child);
+  }
+  return converted;
 }

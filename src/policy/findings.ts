@@ -1,4 +1,5 @@
 import type { Rule, Ruling } from "./rules.ts";
+import { visible } from "./visible.ts";
 
 const MAX_QUOTED_LENGTH = 200;
 const MAX_REASONS = 10;
@@ -50,7 +51,8 @@ export function reasonsFor(findings: readonly Finding[]): string[] {
 }
 
 function explain({ rule, certain, text }: Finding): string {
-  const quoted = JSON.stringify(text.length > MAX_QUOTED_LENGTH ? `${text.slice(0, MAX_QUOTED_LENGTH)}...` : text);
+  const shortened = text.length > MAX_QUOTED_LENGTH ? `${text.slice(0, MAX_QUOTED_LENGTH)}...` : text;
+  const quoted = visible(JSON.stringify(shortened));
   if (!rule) return `No rule allows ${quoted}.`;
   const verb = certain ? "matches" : "cannot be fully resolved, and might match";
   const sentence = `${quoted} ${verb} the ${rule.ruling} rule ${JSON.stringify(rule.pattern)}`;

@@ -1,0 +1,97 @@
+import type { TrustRequest } from "../config/trust.ts";
+import type { Action } from "../policy/action.ts";
+import { type Approval, type ApprovalRequest, type Approver, approvalSchema } from "../policy/approval.ts";
+import { visible } from "../policy/visible.ts";
+import { type Ask, canPrompt, prompt } from "./prompt.ts";
+import type { Terminal } from "./terminal.ts";
+
+const MAX_SHOWN_LENGTH = 20_000;
+
+/** Asks on the terminal, one question at a time. With no terminal there is no approver. */
+export function terminalApprover(terminal: Terminal): Approver | undefined {
+  if (!canPrompt()) return undefined;
+  let turn: Promise<unknown> = Promise.resolve();
+  return (request, signal) => {
+    const answer = turn.then(() => {
+      signal.throwIfAborted();
+      return prompt(terminal, describeRequest(request), signal, (ask) => choose(request, ask));
+    });
+    turn = Promise.allSettled([answer]);
+    return answer;
+  };
+}
+
+export async function askForTrust({ path, places }: TrustRequest, terminal: Terminal): Promise<boolean> {
+  if (!canPrompt()) return false;
+  const lines = [`guesthouse: ${path} needs your trust for these settings:`, ...places.map((place) => `  ${place}`)];
+  const answer = await prompt(terminal, lines.map(visible).join("\n"), terminal.signal, (ask) =>
+    ask("Trust this file as it now stands? [y/N] "),
+  );
+  return /^y(es)?$/i.test(answer.trim());
+}
+
+export function describeRequest({ action, reasons }: ApprovalRequest): string {
+  const [heading, body] = describeAction(action);
+  // Each line of the actor's text has a bar in front, so that none can pass for one of ours.
+  const quoted = body.slice(0, MAX_SHOWN_LENGTH).split("\n");
+  const hidden = body.length - MAX_SHOWN_LENGTH;
+  return [
+    `guesthouse: approval needed to ${heading}`,
+    ...quoted.map((line) => `  | ${line}`),
+    ...(hidden > 0 ? [`  ${hidden} more characters are NOT SHOWN.`] : []),
+    ...(quoted.length > 10 ? [`  That was ${quoted.length} lines.`] : []),
+    ...reasons.map((reason) => `  ${reason}`),
+  ]
+    .map(visible)
+    .join("\n");
+}
+
+function describeAction(action: Action): [heading: string, body: string] {
+  switch (action.kind) {
+    case "command": {
+      const setting = action.variables.length > 0 ? `, setting ${action.variables.join(", ")}` : "";
+      return [`run, in ${action.cwd}${setting}:`, action.command];
+    }
+    case "call":
+      return [`call ${action.capability} with:`, JSON.stringify(action.arguments ?? null, null, 2)];
+    case "export":
+      return [`change ${action.folder}:`, action.changes.map((one) => visible(`${one.change} ${one.path}`)).join("\n")];
+    default:
+      return [`${action.kind}:`, visible(action.path)];
+  }
+}
+
+async function choose(request: ApprovalRequest, ask: Ask): Promise<Approval> {
+  const { action, canRemember } = request;
+  const choices = ["[y]es", canRemember && "for this [s]ession", action.kind !== "export" && "[e]dit", "[N]o"];
+  const answer = (await ask(`Allow? ${choices.filter(Boolean).join(", ")}: `)).trim().toLowerCase();
+  if (/^(no?)?$/.test(answer)) return { decision: "deny" };
+  if (/^y(es)?$/.test(answer)) return { decision: "allow_once" };
+  if (/^s(ession)?$/.test(answer) && canRemember) return { decision: "allow_session" };
+  return (/^e(dit)?$/.test(answer) && (await edit(action, ask))) || choose(request, ask);
+}
+
+/** Undefined if the line was left empty. */
+async function edit(action: Action, ask: Ask): Promise<Approval | undefined> {
+  if (action.kind === "export") return undefined;
+  if (action.kind === "call") return editJson(JSON.stringify(action.arguments ?? null), "Arguments: ", ask);
+  const [key, text] = action.kind === "command" ? ["command", action.command] : ["path", action.path];
+  const edited = await ask(`New ${key}: `, draftOf(text));
+  return edited.trim() ? { decision: "edit", arguments: { [key]: edited } } : undefined;
+}
+
+async function editJson(text: string, question: string, ask: Ask): Promise<Approval | undefined> {
+  const edited = await ask(question, draftOf(text));
+  if (!edited.trim()) return undefined;
+  try {
+    return approvalSchema.parse({ decision: "edit", arguments: JSON.parse(edited) });
+  } catch (error) {
+    if (error instanceof SyntaxError) return editJson(edited, "That is not JSON. Arguments: ", ask);
+    throw error;
+  }
+}
+
+/** A draft is typed into the line editor, where a newline would send it and other controls would act as keys. */
+function draftOf(text: string): string {
+  return text.length <= MAX_SHOWN_LENGTH && visible(text) === text ? text : "";
+}
