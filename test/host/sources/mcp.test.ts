@@ -1,0 +1,75 @@
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { join } from "node:path";
+import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Host } from "../../../src/host/host.ts";
+import { openCapabilities } from "../../../src/host/sources/index.ts";
+import { governed } from "../../policy/support.ts";
+import { isRunning, temporaryFolder } from "../../support/processes.ts";
+import { createMcpServer } from "./mcp-server.js";
+
+const stdio = { command: process.execPath, args: [join(import.meta.dirname, "mcp-server.js"), "stdio"] };
+
+async function hosting(server) {
+  const opened = await openCapabilities({ mcp: { box: server } });
+  onTestFinished(() => opened.close());
+  const host = new Host({ environment: (await governed()).env, capabilities: opened.capabilities });
+  onTestFinished(() => host.close());
+  return { host, opened };
+}
+
+test("a Guest calls a server's tools, and sees neither its credential nor the host's variables", async () => {
+  vi.stubEnv("HOST_ONLY", "1");
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const { host, opened } = await hosting({ ...stdio, env: { API_TOKEN: "hunter2", MODE: "production" } });
+  expect(host.stubs()).toContain("def add_up(a: float, b: float = ...) -> BoxAddUpReply:");
+  const code = `
+import json
+def failure(call):
+    try: call()
+    except CapabilityError as error: return str(error)
+result = [box.add_up(2), failure(lambda: box.add_up(a="x")), failure(box.import_), json.loads(box.about())]`;
+  const [sum, invalid, failed, { pid, env }] = (await host.run({ code })).result;
+  expect([sum, failed]).toEqual([{ sum: 3 }, "No: [secret]"]);
+  expect(invalid).toBe("Invalid arguments for box.add_up: a must be number.");
+  expect([env.API_TOKEN, env.MODE, env.HOST_ONLY]).toEqual(["[secret]", "production", undefined]);
+  await opened.close();
+  expect(isRunning(pid)).toBe(false);
+});
+
+test("a server that dies in a call leaves it in doubt, and later calls say that it has ended", async () => {
+  const { host } = await hosting(stdio);
+  expect((await host.run({ code: "box.crash()" })).receipts).toMatchObject([{ code: "outcome_unknown" }]);
+  expect((await host.run({ code: "box.about()" })).error.message).toContain("The MCP server box has ended");
+});
+
+test("a server on HTTP gets its headers, and only the chosen tools are offered", async () => {
+  const server = createServer(async (request, response) => {
+    const transport = new StreamableHTTPServerTransport({});
+    await createMcpServer().connect(transport);
+    await transport.handleRequest(request, response);
+  }).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  onTestFinished(() => void server.close().closeAllConnections());
+  const url = `http://127.0.0.1:${server.address().port}/mcp`;
+  const { host } = await hosting({ url, headers: { Authorization: "Bearer hunter2" }, tools: ["about"] });
+  expect(host.plan.capabilities.map(({ name }) => name)).toEqual(["box.about"]);
+  expect(JSON.parse((await host.run({ code: "result = box.about()" })).result).headers.authorization).toBe("[secret]");
+});
+
+test.each([
+  [{ command: "/no/such/program" }, /box did not start: .*ENOENT/],
+  [{ command: "sh", args: ["-c", "echo bad $TOKEN >&2"], env: { TOKEN: "hunter2" } }, /It said: bad \[secret\]$/],
+  [{ ...stdio, tools: ["add"] }, /has no tool add. It has: add-up, about/],
+])("a server that cannot be used is named, with the cause: %#", async (box, message) => {
+  await expect(openCapabilities({ mcp: { box } })).rejects.toThrow(message);
+});
+
+test("a server that never answers is ended", async () => {
+  const cwd = await temporaryFolder();
+  const box = { command: "sh", args: ["-c", "echo $$ > pid; while read -r _; do :; done"], cwd, startTimeoutMs: 300 };
+  await expect(openCapabilities({ mcp: { box } })).rejects.toThrow("no answer in 0.3 s");
+  expect(isRunning(Number(readFileSync(join(cwd, "pid"), "utf8")))).toBe(false);
+});
