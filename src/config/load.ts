@@ -9,7 +9,7 @@ import type { GuestOptions } from "./host.ts";
 import { resolveHostPath, SHARES_HOST_PATHS } from "./host-paths.ts";
 import { type Choice, choose, type Layer, variableLayer } from "./layers.ts";
 import { readPolicy } from "./policy.ts";
-import { readMappings } from "./sync.ts";
+import { protectConfig, readMappings } from "./sync.ts";
 import { readSettings, toOptions } from "./terminal.ts";
 import { type Admit, hostProgramFields, requireTrust, type TrustRequest } from "./trust.ts";
 import { reportUnknownKeys } from "./unknown-keys.ts";
@@ -61,7 +61,7 @@ export async function loadConfig(pathOrOptions: string | LoadConfigOptions = {})
   reportUnknownKeys(choice, file?.isHermes ?? false, warn);
   const settings = readSettings(choice, { cwd, warn });
   const options = toOptions(choice, settings);
-  const sync = readMappings(file?.sections.get("sync"));
+  const sync = file ? readMappings(file.sections.get("sync")).map((one) => protectConfig(one, file.path)) : [];
   await admit(hostProgramFields(backend, settings));
   const policy = await readPolicy(file?.sections.get("policy"), admit);
 

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { loadConfig } from "../../src/config/load.ts";
 import { project } from "../support/cli.ts";
+import { read } from "./read.ts";
 
 const STOCK = `model:
   default: some-model
@@ -125,4 +126,12 @@ test("skills, cache and credentials are mapped, and commands do not start among 
 
 test("a credential file outside its folder is refused", async () => {
   await expect(hermes("terminal:\n  credential_files: [../id]\n", "docker")).rejects.toThrow("inside the folder");
+});
+
+test.each([
+  ["managed", "managed_modal"],
+  ["direct", "modal"],
+])("modal_mode: %s chooses %s, which reads the modal_ keys", async (mode, backend) => {
+  const { environment } = await read(`terminal: { backend: modal, modal_mode: ${mode}, modal_image: "python:3.12" }`);
+  expect(environment).toEqual({ backend, image: "python:3.12" });
 });

@@ -53,10 +53,8 @@ test.each(["", "# nothing yet\n", "terminal:\n", "---\n"])("the file %j means lo
 });
 
 test("with no file, the backend is local", async () => {
-  expect(await loadConfig({ cwd: project(), variables: {} })).toEqual({
-    path: null,
-    environment: { backend: "local" },
-  });
+  const { path, environment, guest, capabilities } = await loadConfig({ cwd: project(), variables: {} });
+  expect([path, environment, await guest(), await capabilities()]).toEqual([null, { backend: "local" }, {}, {}]);
 });
 
 test("the file is found from a folder below, and host paths are relative to it", async () => {

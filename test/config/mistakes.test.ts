@@ -29,7 +29,7 @@ test.each([
     "terminal:\n  memory: 1GB\n",
     '2: terminal.memory: The local backend isolates nothing, so it cannot enforce "memory"',
   ],
-  ["terminal:\n  env: singularity\n", "2: terminal.env: the singularity backend needs singularity_image"],
+  ["terminal:\n  env: command\n", "2: terminal.env: the command backend needs command_argv"],
   ["sync:\n  - host: .\n    mdoe: push\n", "3: sync.0.mdoe: unknown key. Did you mean mode?"],
   ["sync:\n  - host: .\n  - remote: /x\n", "3: sync.1: host is missing"],
   ["terminal:\n\tenv: docker\n", "2: this is not valid YAML: indent with spaces, not tabs."],

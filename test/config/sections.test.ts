@@ -3,6 +3,7 @@ import { Ajv } from "ajv";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { configJsonSchema } from "../../src/config/json-schema.ts";
+import { loadConfig } from "../../src/config/load.ts";
 import { cli, project } from "../support/cli.ts";
 import { mistakeIn, read } from "./read.ts";
 
@@ -62,6 +63,12 @@ test.each([
   ["policy: { approval_timeout: 1, approval_timeout_ms: 1 }", "sets the same thing"],
 ])("a slip in the policy is an error, and never a rule that is dropped: %j", async (text, message) => {
   expect(await mistakeIn(text)).toContain(message);
+});
+
+test("a config file with an unusual name is protected in the folder that it syncs", async () => {
+  const cwd = project({ "ci/[a].yaml": "sync: [.., ../docs]" });
+  const { sync } = (await loadConfig({ cwd, path: "ci/[a].yaml", variables: {} })).environment;
+  expect(sync.map(({ protect }) => protect)).toEqual([["/ci/\\[a\\].yaml"], undefined]);
 });
 
 async function readAll(text: string) {

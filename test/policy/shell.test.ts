@@ -86,6 +86,12 @@ test("a call's own variables need a rule, as assignments do", async () => {
   expect([await allowing("ls", { CI: "1" }), await allowing("ls", { PATH: "." })]).toEqual(["allow", "ask"]);
 });
 
+test("a rule on an assignment finds it however it is made", async () => {
+  for (const command of ["A=1 b", "A=1", "export A=1", "env A=1 b", "A=$X b"]) {
+    expect(await ruling(command, { deny: ["A=*"] }, "allow"), command).toBe("deny");
+  }
+});
+
 test("allowing a wrapper does not allow what it starts", async () => {
   for (const rule of ["sudo", "sudo *"]) expect(await ruling("sudo a", { allow: [rule] }, "ask")).toBe("ask");
   expect(await ruling("bash -c a", { allow: ["bash -c"] }, "ask")).toBe("ask");

@@ -62,7 +62,7 @@ export class Effects {
   }
 
   #addCommand({ name, prefix, args }: Command): void {
-    for (const item of prefix) if (item.type === "Assignment") this.addAssignment(toWord(item));
+    for (const item of [...prefix, ...args]) if (item.type === "Assignment") this.addAssignment(toWord(item));
     if (name) this.#addWords([name, ...args].map(toWord), []);
   }
 

@@ -36,7 +36,10 @@ export function contains([program, ...args]: readonly Word[], [name = "", ...wan
 function matchProgram(wanted: string, { text, open }: Word): Match {
   const nameOf = (path: string) => (/^\w+=/.test(path) ? path : posix.basename(path).toLowerCase());
   if (!open) return fitsWildcard(nameOf(wanted), nameOf(text)) ? "yes" : "no";
-  if (/^\w+=/.test(open.start)) return mayFit(wanted, open) ? "maybe" : "no";
+  if (/^\w+=/.test(open.start)) {
+    if (wanted.endsWith("*") && fitsWildcard(wanted, open.start)) return "yes";
+    return mayFit(wanted, open) ? "maybe" : "no";
+  }
   const isNamed = open.end.includes("/") && !open.end.endsWith("/");
   return isNamed && !fitsWildcard(nameOf(wanted), nameOf(open.end)) ? "no" : "maybe";
 }
