@@ -24,6 +24,8 @@ export function terminalApprover(terminal: Terminal): Approver | undefined {
 export async function askForTrust({ path, places }: TrustRequest, terminal: Terminal): Promise<boolean> {
   if (!canPrompt()) return false;
   const lines = [`guesthouse: ${path} needs your trust for these settings:`, ...places.map((place) => `  ${place}`)];
+  // Sections are read only when they are needed, so there may be more than these.
+  lines.push("Trust covers the whole file, so read it first.");
   const answer = await prompt(terminal, lines.map(visible).join("\n"), terminal.signal, (ask) =>
     ask("Trust this file as it now stands? [y/N] "),
   );

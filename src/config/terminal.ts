@@ -83,7 +83,7 @@ export function toOptions({ Environment: { backend }, named }: Choice, settings:
     const problem = option ? `the ${backend.name} backend needs ${key} under terminal.` : message;
     return named?.mistake(problem) ?? new GuesthouseError("invalid_config", problem);
   });
-  refuseUnenforced(backend, options, winners);
+  refuseUnenforced(backend, options, winners, named);
   return options;
 }
 
@@ -91,12 +91,19 @@ function add(earlier: unknown, later: unknown): unknown {
   return Array.isArray(earlier) ? [...new Set(earlier.concat(later))] : { ...Object(earlier), ...Object(later) };
 }
 
-function refuseUnenforced(backend: Backend, options: object, winners: Map<string, Setting>): void {
+function refuseUnenforced(
+  backend: Backend,
+  options: object,
+  winners: Map<string, Setting>,
+  named: Field | undefined,
+): void {
   try {
     parseOptions(backend, options);
   } catch (error) {
     const blamed = [...winners.values()].find(({ option }) => messageOf(error).includes(option));
-    if (!blamed || !hasCode(error, "unsupported")) throw error;
+    if (!hasCode(error, "unsupported")) throw error;
+    // A default, such as having no network, has no key to blame.
+    if (!blamed) throw named?.mistake(messageOf(error), "unsupported") ?? error;
     const hint = `To set it for one backend only, write it as docker_${snakeCase(blamed.option)}.`;
     throw blamed.field.mistake(backend.isolates ? messageOf(error) : `${messageOf(error)} ${hint}`, "unsupported");
   }

@@ -132,6 +132,8 @@ test.each([
   ["managed", "managed_modal"],
   ["direct", "modal"],
 ])("modal_mode: %s chooses %s, which reads the modal_ keys", async (mode, backend) => {
-  const { environment } = await read(`terminal: { backend: modal, modal_mode: ${mode}, modal_image: "python:3.12" }`);
-  expect(environment).toEqual({ backend, image: "python:3.12" });
+  const { environment } = await read(
+    `terminal: { backend: modal, modal_mode: ${mode}, modal_image: a, network: true }`,
+  );
+  expect(environment).toEqual({ backend, image: "a", network: true });
 });

@@ -42,7 +42,7 @@ test("with no terminal, a yes on stdin approves nothing", async () => {
 describeWith("programs", "on a terminal", () => {
   test("trust and an approval are asked there, and piped input still reaches the edited command", async () => {
     const { see, type } = inTmux(`${ASKS}  default: allow\n`, "echo piped | guesthouse exec 'tr p b'");
-    await see(/policy.default\nTrust this file/);
+    await see(/policy.default\n.*\nTrust this file/);
     type("y", "Enter");
     await see(/ {2}\| tr p b\n.*\nAllow\?/);
     type("e", "Enter");
