@@ -80,6 +80,12 @@ left_open.write("new")`;
     expect(await contents(folder)).toEqual({ "c.txt": "" });
   });
 
+  test("loses its only file if a Run removes it", async () => {
+    const { folder, host } = await setUp({ "inbox.txt": "" });
+    expect(statuses(await host.run({ code: "import os; os.remove('inbox.txt')" }))).toEqual({ "inbox.txt": "deleted" });
+    expect(await contents(folder)).toEqual({});
+  });
+
   test("keeps an edit that was made during the Run, and saves the Run's version beside it", async () => {
     const capabilities = meanwhile(() => writeFile(join(folder, "a.txt"), "theirs"));
     const { folder, host } = await setUp({ "a.txt": "old" }, {}, { capabilities });
