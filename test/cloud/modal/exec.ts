@@ -42,6 +42,7 @@ export class Exec {
 
   async *read(descriptor: number, offset: number, signal: AbortSignal) {
     const output = this.#outputs[descriptor];
+    if (!output) throw new Refusal(400, "no such descriptor");
     for (let index = 0, skip = offset; ; ) {
       if (signal.aborted) throw new Refusal(503, "the stream was dropped");
       const chunk = output.chunks[index];

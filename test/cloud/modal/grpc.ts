@@ -1,4 +1,4 @@
-import { type CallContext, createServer, ServerError, Status } from "nice-grpc";
+import { type CallContext, type CompatServiceDefinition, createServer, ServerError, Status } from "nice-grpc";
 import { type Kind, Refusal, type Traffic } from "../support/traffic.ts";
 import { loadContract } from "./contract.ts";
 
@@ -15,7 +15,7 @@ const CODES: Record<number, Status> = {
 };
 
 /** Calls by their names in the SDK. One that streams returns an async iterable. */
-export type Service = Record<string, [Kind, (request, context: CallContext) => unknown]>;
+export type Service = Record<string, [Kind, (request: never, context: CallContext) => unknown]>;
 
 /** Serves Modal's two services on one cleartext loopback port, through `Traffic` and the SDK's own codecs. */
 export async function serve(traffic: Traffic, control: Service, router: Service) {
@@ -38,25 +38,26 @@ export async function serve(traffic: Traffic, control: Service, router: Service)
     return new ServerError(code, error.message);
   };
 
-  const add = (definition, service: Service) => {
-    const [methods, handlers] = [{}, {}];
+  const add = (definition: { methods: Record<string, { responseStream: boolean }> }, service: Service) => {
+    const methods: Record<string, unknown> = {};
+    const handlers: Record<string, unknown> = {};
     for (const [name, [kind, handler]] of Object.entries(service)) {
-      const unary = (request: unknown, context: CallContext) =>
+      const unary = (request: never, context: CallContext) =>
         traffic
           .serve(kind, () => handler(request, context))
           .catch((error) => Promise.reject(toStatus(error, kind, context)));
-      async function* stream(request: unknown, context: CallContext) {
+      async function* stream(request: never, context: CallContext) {
         const items = await unary(request, context);
         try {
-          yield* items;
+          yield* items as AsyncIterable<unknown>;
         } catch (error) {
           throw toStatus(error, kind, context);
         }
       }
       methods[name] = definition.methods[name];
-      handlers[name] = methods[name].responseStream ? stream : unary;
+      handlers[name] = definition.methods[name]?.responseStream ? stream : unary;
     }
-    server.add({ ...definition, methods }, handlers);
+    server.add({ ...definition, methods } as CompatServiceDefinition, handlers as never);
   };
 
   add(contract.ModalClientDefinition, control);

@@ -6,7 +6,7 @@ import type { Hooks } from "../../../src/environment/backend.ts";
 import { kill } from "../support/machine.ts";
 import { type Box, StandIn } from "../support/stand-in.ts";
 import { Refusal } from "../support/traffic.ts";
-import type { Request, RouterRequest } from "./contract.ts";
+import type { Control, Request, Router, RouterRequest } from "./contract.ts";
 import { Exec } from "./exec.ts";
 import { type Service, serve } from "./grpc.ts";
 
@@ -18,7 +18,7 @@ const [SUCCESS, FAILURE, TERMINATED] = [1, 2, 3];
 export class ModalStandIn extends StandIn {
   readonly options: { backend: string; maxLifetimeMs?: number } = { backend: "modal" };
   readonly credentials = ["MODAL_TOKEN_ID", "MODAL_TOKEN_SECRET"];
-  /** The first line of the Dockerfile of each image that was built, by its id. */
+  /** The Dockerfile of each image that was built, by its id. */
   readonly images = new Map<string, string>();
   /** The lifetime that was asked for each snapshot, in seconds. */
   readonly snapshotTtls = new Map<string, number>();
@@ -71,7 +71,7 @@ export class ModalStandIn extends StandIn {
 
   #guard(service: Service, needsToken: boolean): Service {
     const guarded = Object.entries(service).map(([name, [kind, handler]]) => {
-      const checked = (request: unknown, context: CallContext) => {
+      const checked = (request: never, context: CallContext) => {
         if (needsToken && context.metadata.get("x-modal-token-secret") !== TOKEN.secret) {
           throw new Refusal(401, "Token not found");
         }
@@ -83,12 +83,12 @@ export class ModalStandIn extends StandIn {
     return Object.fromEntries(guarded);
   }
 
-  #control(): Service {
+  #control(): Control {
     return {
       authTokenGet: ["other", () => ({ token: jwt() })],
       environmentGetOrCreate: ["other", () => ({ metadata: { settings: { imageBuilderVersion: "2025.06" } } })],
       appGetOrCreate: ["other", (request) => this.#app(request)],
-      imageGetOrCreate: ["other", ({ image }) => this.#addImage(image.dockerfileCommands[0])],
+      imageGetOrCreate: ["other", ({ image }) => this.#addImage(image.dockerfileCommands.join("\n"))],
       imageJoinStreaming: ["other", ({ imageId }) => this.#buildLog(imageId)],
       imageFromId: ["other", ({ imageId }) => ({ imageId: this.#image(imageId) })],
       imageDelete: ["other", ({ imageId }) => this.removeSnapshot(this.#image(imageId)).then(() => ({}))],
@@ -101,32 +101,32 @@ export class ModalStandIn extends StandIn {
   }
 
   /** A sandbox with a GPU is of the older generation, which has calls of its own and shorter ids. */
-  #generation(suffix: "" | "V2"): Service {
+  #generation(suffix: "" | "V2"): Control {
     const idLength = suffix ? 26 : 22;
-    const find = ({ sandboxId }: Request<"sandboxWait">) => {
+    const find = ({ sandboxId }: { sandboxId: string }) => {
       if (sandboxId.length !== "sb-".length + idLength) throw new Refusal(400, "a sandbox of the other generation");
       return this.boxes.get(sandboxId);
     };
-    const create = (request: Request<"sandboxCreate">, { metadata }: CallContext) =>
-      this.#once(metadata.get("x-idempotency-key"), () => this.#create(request, newId("sb", idLength)));
     const terminate = async (box?: Box) => {
       if (box) await this.removeBox(box);
       return {};
     };
     const task = (box?: Box) => (box ? { taskId: this.hasGpus ? box.id : "" } : { taskResult: { status: TERMINATED } });
-    return {
-      [`sandboxCreate${suffix}`]: ["create", create],
-      [`sandboxTerminate${suffix}`]: ["destroy", (request) => terminate(find(request))],
-      [`sandboxWait${suffix}`]: ["other", (request) => (find(request) ? {} : { result: { status: TERMINATED } })],
-      [`sandboxGetTaskId${suffix}`]: ["other", (request) => task(find(request))],
-      [`sandboxTagsGet${suffix}`]: [
-        "other",
-        (request) => ({ tags: find(request)?.request.tags ?? missing("Sandbox") }),
+    const calls: Control = {
+      sandboxCreate: [
+        "create",
+        (request, { metadata }) =>
+          this.#once(metadata.get("x-idempotency-key"), () => this.#create(request, newId("sb", idLength))),
       ],
+      sandboxTerminate: ["destroy", (request) => terminate(find(request))],
+      sandboxWait: ["other", (request) => (find(request) ? {} : { result: { status: TERMINATED } })],
+      sandboxGetTaskId: ["other", (request) => task(find(request))],
+      sandboxTagsGet: ["other", (request) => ({ tags: requestOf(find(request) ?? missing("Sandbox")).tags })],
     };
+    return Object.fromEntries(Object.entries(calls).map(([name, call]) => [name + suffix, call]));
   }
 
-  #router(): Service {
+  #router(): Router {
     const exec = ({ execId }: RouterRequest) => this.#execs.get(execId) ?? missing("Exec");
     const box = ({ taskId }: RouterRequest) => this.boxes.get(taskId) ?? missing("Task");
     return {
@@ -151,10 +151,10 @@ export class ModalStandIn extends StandIn {
     };
   }
 
-  #once(key: string | undefined, perform: () => Promise<unknown>) {
+  #once<Answer>(key: string | undefined, perform: () => Promise<Answer>) {
     if (!key) return perform();
     if (!this.#answers.has(key)) this.#answers.set(key, perform());
-    return this.#answers.get(key);
+    return this.#answers.get(key) as Promise<Answer>;
   }
 
   #app({ appName, environmentName, objectCreationType }: Request<"appGetOrCreate">) {
@@ -183,7 +183,7 @@ export class ModalStandIn extends StandIn {
   async #create(request: Request<"sandboxCreate">, id: string) {
     const { name, imageId, timeoutSecs } = request.definition;
     if (timeoutSecs > 86_400) throw new Refusal(400, "timeout is at most 86400 seconds");
-    const isTaken = (box: Box) => box.request.appId === request.appId && box.request.definition.name === name;
+    const isTaken = (box: Box) => requestOf(box).appId === request.appId && requestOf(box).definition.name === name;
     if (name && this.running().some(isTaken)) throw new Refusal(409, `A sandbox named ${name} is running`);
     const labels = Object.fromEntries(request.tags.map(({ tagName, tagValue }) => [tagName, tagValue]));
     const box = await this.createBox({ id, labels, request, from: this.snapshots.get(this.#image(imageId)) });
@@ -198,7 +198,7 @@ export class ModalStandIn extends StandIn {
     this.#activity.set(box, activity);
     clearTimeout(activity.timer);
     activity.open += change;
-    const { idleTimeoutSecs } = box.request.definition;
+    const { idleTimeoutSecs } = requestOf(box).definition;
     if (activity.open > 0 || !idleTimeoutSecs) return;
     activity.timer = setTimeout(() => this.removeBox(box), idleTimeoutSecs * 1000).unref();
   }
@@ -210,7 +210,7 @@ export class ModalStandIn extends StandIn {
 
   #list({ appId, tags, beforeTimestamp }: Request<"sandboxListV2">) {
     const sandboxes = this.running()
-      .filter((box) => box.request.appId === appId)
+      .filter((box) => requestOf(box).appId === appId)
       .filter((box) => tags.every(({ tagName, tagValue }) => box.labels[tagName] === tagValue))
       .map(({ id, createdAt }) => ({ id, createdAt: createdAt.getTime() / 1000 + fraction(id) }))
       .filter(({ createdAt }) => !beforeTimestamp || createdAt < beforeTimestamp)
@@ -240,6 +240,10 @@ export class ModalStandIn extends StandIn {
       this.streams.delete(drop);
     }
   }
+}
+
+function requestOf(box: Box) {
+  return box.request as Request<"sandboxCreate">;
 }
 
 function missing(what: string): never {
