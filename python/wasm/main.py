@@ -10,6 +10,8 @@ from typing import Any, NoReturn
 from guest import program
 from wasm import plain
 
+_PRELOAD_FAILED = 3
+
 
 class DeviceLink:
     def __init__(self) -> None:
@@ -34,7 +36,7 @@ def main(preload: list[str], folder: str) -> NoReturn:
             importlib.import_module(name)
         except ImportError as error:
             print(f"{error}. A WebAssembly Guest can preload only the standard library.", file=sys.stderr)
-            os._exit(1)
+            os._exit(_PRELOAD_FAILED)
 
     link = DeviceLink()
     link.send("")  # ready

@@ -61,5 +61,6 @@ def _restore_asyncio() -> None:
     internals: Any = asyncio
     internals.run = internals.runners.run
     internals._set_running_loop(None)
-    policy = type(asyncio.get_event_loop_policy()).__base__
-    asyncio.set_event_loop_policy(type("Policy", (policy or object,), {"_loop_factory": _Loop})())
+    policy = internals.unix_events._DefaultEventLoopPolicy()
+    policy._loop_factory = _Loop
+    internals.events._set_event_loop_policy(policy)

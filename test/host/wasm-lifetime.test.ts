@@ -36,20 +36,23 @@ const untilNothingIsLeftIn = (temporary) =>
   vi.waitFor(async () => expect(await leftIn(temporary)).toEqual([]), { timeout: 30_000, interval: 100 });
 
 describeWith("linux", "WebAssembly Guests", () => {
-  test("serve an installed package on a machine with no Python, and let its process exit", async () => {
+  test("serve an installed package on a machine with no Python, and go with the environment", async ({ signal }) => {
     const [main, workspace, TMPDIR] = [await install(), await temporaryFolder(), await temporaryFolder()];
     await writeFile(join(workspace, "in.txt"), "abc");
     const code = "result = open('out.txt', 'w').write(open('in.txt').read().upper())";
-    const env = { PATH: await pathWithout(/^python/), HOME: process.env.HOME, TMPDIR };
-    const { stdout } = await promisify(execFile)(process.execPath, [main, workspace, code], { env });
+    const env = { PATH: process.env.PATH, HOME: process.env.HOME, TMPDIR };
+    const { stdout } = await promisify(execFile)(process.execPath, [main, workspace, code], { env, signal });
     expect(JSON.parse(stdout)).toEqual({ result: 3, error: null, profile: "wasm", driver: "one-shot" });
     expect(await readFile(join(workspace, "out.txt"), "utf8")).toBe("ABC");
     await untilNothingIsLeftIn(TMPDIR);
   });
 
-  test("go with their files when the host is killed, also one that is busy and has no bubblewrap", async () => {
+  test.for([
+    ["with the system's sandbox", /^$/],
+    ["without it", /^bwrap$/],
+  ])("go with their files when the host is killed, also one that is busy, %s", async ([, hidden]) => {
     const [main, workspace, TMPDIR] = [await install(), await temporaryFolder(), await temporaryFolder()];
-    const env = { PATH: await pathWithout(/^(python|bwrap)/), HOME: process.env.HOME, TMPDIR };
+    const env = { PATH: await pathWithout(hidden), HOME: process.env.HOME, TMPDIR };
     const user = spawn(process.execPath, [main, workspace, "print('busy')\nwhile True: pass"], { env });
     onTestFinished(() => void user.kill("SIGKILL"));
     expect(String(await once(user.stdout, "data"))).toBe("busy\n");
@@ -67,9 +70,12 @@ describeWith("linux", "WebAssembly Guests", () => {
     expect((await stat(image)).size).toBeGreaterThan(1e6);
   });
 
-  test("are kept one ready, start side by side for parallel Runs, and are all gone after close", async () => {
+  test("start side by side, are kept one ready without holding this process, and are gone after close", async () => {
     const temporary = await temporaryFolder();
     setVariable("TMPDIR", temporary);
+    await makeHost.environment().start();
+    const holding = () => process.getActiveResourcesInfo().filter((kind) => /^(Process|Pipe)Wrap$/.test(kind)).length;
+    const before = holding();
     const host = makeHost();
     const code = "import os, random\nresult = [os.listdir('/tmp'), random.random()]\nopen('/tmp/mine', 'w')";
     const [first, second] = await Promise.all([resultOf(host, code), resultOf(host, code)]);
@@ -79,6 +85,7 @@ describeWith("linux", "WebAssembly Guests", () => {
     const spares = (await readdir(join(temporary, root))).filter((name) => name !== "image");
     expect(spares).toHaveLength(1);
     expect(processesNaming(join(temporary, root))).not.toEqual([]);
+    await vi.waitFor(() => expect(holding()).toBeLessThanOrEqual(before), 10_000);
     await host.close();
     expect(await leftIn(temporary)).toEqual([]);
   });

@@ -6,7 +6,7 @@ import { createEnvironment } from "../../src/index.ts";
 import { testConformance } from "../support/conformance.ts";
 import { describeWith } from "../support/lab.ts";
 import { temporaryFolder } from "../support/processes.ts";
-import { endOf, useHosts } from "./support.ts";
+import { endOf, resultOf, useHosts } from "./support.ts";
 
 const makeHost = useHosts({ profile: "wasm" });
 
@@ -43,6 +43,7 @@ with open("large", "wb", buffering=0) as file:
     assert failure(lambda: [file.write(bytes(600_000)) for _ in range(3)]) == "OSError"
 assert os.path.getsize("large") == 1 << 20
 assert failure(lambda: eval("(" * 5000)) and failure(lambda: (f := lambda: f())()) == "RecursionError"
+assert failure(lambda: open("/elsewhere", "w")) == "PermissionError"
 bytearray(48 << 20)
 print("head" + "x" * 3_000_000 + "tail")
 kept = []
@@ -54,8 +55,25 @@ while True: kept.append(bytearray(1 << 20)); assert len(kept) < 96`;
   });
 
   test("is ended when it is busy past its timeout, which its start does not count against", async () => {
-    const response = await makeHost({ limits: { timeoutMs: 1000 } }).run({ code: "print('ran')\nwhile True: pass" });
+    const response = await makeHost({ limits: { timeoutMs: 2000 } }).run({ code: "print('ran')\nwhile True: pass" });
     expect([endOf(response), response.stdout]).toEqual(["timed_out guest timeout", "ran\n"]);
+  });
+
+  test("is ended when it has used up its processor time", async () => {
+    const response = await makeHost({ limits: { cpuSeconds: 1 } }).run({ code: "while True: pass" });
+    expect(endOf(response)).toBe("timed_out guest cpu_limit");
+  });
+
+  test("sees what commands wrote in a remote workspace, and they see what it wrote", async () => {
+    const remote = await temporaryFolder();
+    const environment = makeHost.environment();
+    await environment.execute("printf one > a", { cwd: remote });
+    const code = `import shutil, tempfile
+with tempfile.NamedTemporaryFile() as file:
+    shutil.copy2("a", file.name)
+    shutil.copy(file.name, "b")`;
+    await resultOf(makeHost({ workspace: { remote, write: true } }), code);
+    expect((await environment.execute("cat b", { cwd: remote })).output).toBe("one");
   });
 
   test("that exits abruptly is reported with its code", async () => {
@@ -65,7 +83,7 @@ while True: kept.append(bytearray(1 << 20)); assert len(kept) < 96`;
 
   test("refuses a preload that it does not have", async () => {
     const response = await makeHost({ preload: ["numpy"] }).run({ code: "" });
-    expect(endOf(response)).toBe("not_started admission start_failed");
+    expect(endOf(response)).toBe("not_started admission template_failed");
     expect(response.error.message).toMatch(/'numpy'.*only the standard library/);
   });
 

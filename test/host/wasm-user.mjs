@@ -1,4 +1,4 @@
-// A user's program, which closes nothing. Its arguments are a workspace and Python to run.
+// A user's program, which never closes its Host. Its arguments are a workspace and Python to run.
 import { createEnvironment, Host } from "guesthouse";
 
 const [path, code] = process.argv.slice(2);
@@ -11,3 +11,4 @@ const { result, error, confinement } = await host.run(
 console.log(
   JSON.stringify({ result, error, profile: confinement?.profile, driver: (await environment.session()).driver.kind }),
 );
+await environment.cleanup();

@@ -8,6 +8,7 @@ import { Script } from "./script.ts";
 
 const START_TIMEOUT_MS = 300_000;
 const LINK_FD = 3;
+const PRELOAD_FAILED = 3;
 const MODULES = ["guest", "guest.values", "guest.calls", "guest.program", "wasm", "wasm.plain", "wasm.main"];
 
 export interface GuestSetup {
@@ -49,7 +50,10 @@ export class WasmGuest {
     if (this.#isReady) return;
     const { exitCode, signal: killer } = await this.#exit;
     const why = this.#complaints.text().trim() || `It ended with ${killer ?? `code ${exitCode}`}.`;
-    throw refusal("start_failed", `The WebAssembly Guest did not get ready. ${why}`);
+    throw refusal(
+      exitCode === PRELOAD_FAILED ? "template_failed" : "start_failed",
+      `The WebAssembly Guest did not get ready. ${why}`,
+    );
   }
 
   start(launch: Launch): RunningGuest {

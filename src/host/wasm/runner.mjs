@@ -1,5 +1,5 @@
 // The process of one WebAssembly Guest. It is plain JavaScript with no import of ours, since it may read nothing but
-// itself, Pyodide, the image and its own folder. Python is given devices, and never a JavaScript object.
+// itself, Pyodide, the image and its own folder. Python reaches the Host through devices, not JavaScript objects.
 import { constants, readFileSync, readSync, writeFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -51,15 +51,18 @@ function addDevices({ FS }, devices) {
   }
 }
 
-/**
- * A refusal by Node would end the interpreter, so Python gets a `PermissionError` in its place.
- * @param {import("pyodide").PyodideAPI} pyodide
- */
-function refuseGently({ FS, ERRNO_CODES, _module: { SOCKFS } }) {
-  FS.filesystems.NODEFS.convertNodeCode = ({ code }) => ERRNO_CODES[code] ?? ERRNO_CODES.EACCES;
-  SOCKFS.createSocket = () => {
+/** @param {import("pyodide").PyodideAPI} pyodide */
+function refuseInPython({ FS, ERRNO_CODES, _module: { SOCKFS } }) {
+  const { NODEFS, MEMFS } = FS.filesystems;
+  const refuse = () => {
     throw new FS.ErrnoError(ERRNO_CODES.EACCES);
   };
+  // Node's own refusal would end the interpreter, where this raises a PermissionError.
+  NODEFS.convertNodeCode = ({ code }) => ERRNO_CODES[code] ?? ERRNO_CODES.EACCES;
+  SOCKFS.createSocket = refuse;
+  // Files outside the mounts would be kept in memory, beyond the limit on Python's heap.
+  const { dir, file } = MEMFS.ops_table;
+  dir.node.mknod = file.node.setattr = file.stream.write = refuse;
 }
 
 /**
@@ -85,7 +88,6 @@ async function makeImage() {
 async function runGuest() {
   const pyodide = await load({ _loadSnapshot: readFileSync(imagePath) });
   const { FS } = pyodide;
-  refuseGently(pyodide);
   pyodide.setStdin({ read: () => 0 });
   pyodide.setStdout({ write: (bytes) => writeAll(1, bytes) });
   pyodide.setStderr({ write: (bytes) => writeAll(2, bytes) });
@@ -96,6 +98,7 @@ async function runGuest() {
   FS.mkdir("/guest");
   FS.mount(FS.filesystems.NODEFS, { root: folder }, "/guest");
   FS.mount(FS.filesystems.NODEFS, { root: join(folder, "scratch") }, "/tmp");
+  refuseInPython(pyodide);
   pyodide.unregisterJsModule("js");
   pyodide.unregisterJsModule("pyodide_js");
   // Before Pyodide can print a report of its own.

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { abortable } from "../../environment/abort.ts";
 import type { HostSettings } from "../options.ts";
-import { RunStopped } from "../response.ts";
+import { RunStopped, refusal } from "../response.ts";
 import type { GuestRuntime, Offer } from "../runtime.ts";
 import type { WasmGuest } from "./guest.ts";
 import { withoutUpwardLinks } from "./links.ts";
@@ -19,7 +19,7 @@ export class WasmRuntime implements GuestRuntime {
 
   async prepare(signal: AbortSignal): Promise<Offer> {
     await abortable(this.#settings.environment.session(), signal); // it refuses once it has been cleaned up
-    this.#closing.signal.throwIfAborted();
+    if (this.#closing.signal.aborted) throw refusal("closed", "The environment is being cleaned up. Create a new one.");
     this.#supply ??= this.#open();
     return this.#offer(await abortable(this.#supply, signal));
   }

@@ -56,6 +56,7 @@ export class GuestSupply {
     this.#spare = undefined;
     const guest = await this.#whenReady(spare ?? this.#start(image), signal).catch(async (error: unknown) => {
       if (!hasCode(error, "start_failed")) throw error;
+      // The spare may have been killed while it waited, or the cached image be damaged.
       image = await abortable(this.#image.renew(), signal);
       return this.#whenReady(this.#start(image), signal);
     });
