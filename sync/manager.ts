@@ -1,3 +1,4 @@
+import { existsSync, mkdirSync } from "node:fs";
 import { dirname } from "node:path";
 import type { BaseEnvironment, StartOptions } from "../src/environment/base.ts";
 import { validate } from "../src/environment/validate.ts";
@@ -61,14 +62,20 @@ export class FileSyncManager {
     return (await Promise.all(this.#folders.map((folder) => folder.outlivesEnvironment()))).includes(true);
   }
 
-  /** What the environment must know before it starts. It throws if a host path is missing. */
+  /** What the environment must know before it starts. It throws if a host path that must exist does not. */
   startOptions(): StartOptions {
     checkHostPaths(this.#places);
     const first = this.#places.find(({ optional }) => !optional);
     const shared = this.#places.filter(({ inPlace }) => inPlace);
+    for (const { host, mode } of shared) {
+      // A sandbox can be given only what exists, so the folder that is to hold a command's output is made now.
+      if (mode === "pull" && isFolderMapping(host)) mkdirSync(host, { recursive: true });
+    }
     return {
       defaultCwd: first && (isFolderMapping(first.host) ? first.remote : dirname(first.remote)),
-      inPlaceFolders: shared.map(({ host, mode }) => ({ path: host, writable: mode !== "push" })),
+      inPlaceFolders: shared
+        .filter(({ host }) => existsSync(host))
+        .map(({ host, mode }) => ({ path: host, writable: mode !== "push" })),
     };
   }
 

@@ -92,6 +92,18 @@ test("on local a folder with no remote is used in place, and one that is missing
   );
 });
 
+test("in place, a pull mapping gets its folder, and a missing optional one is left out", async () => {
+  const root = project();
+  const sync = [
+    { host: root },
+    { host: join(root, "out"), mode: "pull" },
+    { host: join(root, "extra"), optional: true },
+  ];
+  await using env = await createEnvironment({ backend: "local", autoSourceBashrc: false, sync });
+  expect(tree(root)).toEqual({ out: "/" });
+  expect(env.sync.startOptions().inPlaceFolders.map(({ path }) => path)).toEqual([root, join(root, "out")]);
+});
+
 test("mappings with no remote get places of their own in the work folder", () => {
   const root = project({ "app/a": "", "data/b": "", "token.json": "" });
   const place = (...list) => placeMappings(mappingsSchema.parse(list), "/workspace").map(({ remote }) => remote);
