@@ -12,7 +12,6 @@ import { attachRecorder } from "./records/attach.ts";
 import { recordsInterceptor } from "./records/interceptor.ts";
 import type { RecordsOptions } from "./records/options.ts";
 import type { Recorder } from "./records/recorder.ts";
-import { recordSync } from "./records/syncs.ts";
 
 export type EnvironmentOptions = {
   [Name in keyof BackendOptions]: { backend: Name } & BackendOptions[Name];
@@ -53,13 +52,7 @@ export async function createEnvironment(
   const records = recording ? await attachRecorder(environment, policy, recording) : undefined;
   environment.intercept(policyInterceptor(environment, policy, start.defaultCwd));
   if (records) environment.intercept(recordsInterceptor(records));
-  const tellOfSync = (report: SyncReport) => {
-    if (records) recordSync(records, report);
-    onSync?.(report);
-  };
-  if (sync.mappings.some(({ inPlace }) => !inPlace)) {
-    environment.intercept(syncInterceptor(environment, sync, tellOfSync));
-  }
+  if (sync.mappings.some(({ inPlace }) => !inPlace)) environment.intercept(syncInterceptor(environment, sync, onSync));
   await environment.start({ ...start, signal }).catch((error: unknown) => {
     records?.close();
     throw error;

@@ -37,5 +37,14 @@ export { type CommonOptions, commonOptionsSchema, type Snapshot } from "./enviro
 export { inheritedVariables } from "./environment/variables.ts";
 export { type Finding, notConfigured, programMissing, type Verdict } from "./environment/verdict.ts";
 export * from "./host/index.ts";
+export {
+  type Divergence,
+  type RecordedRun,
+  type ReplayOptions,
+  type ReplayReport,
+  readRun,
+  replay,
+} from "./host/replay.ts";
 export { type CapabilitySources, type OpenCapabilities, openCapabilities } from "./host/sources/index.ts";
 export * from "./policy/index.ts";
+export * from "./records/index.ts";

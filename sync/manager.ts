@@ -2,6 +2,7 @@ import { existsSync, mkdirSync } from "node:fs";
 import { dirname } from "node:path";
 import type { BaseEnvironment, StartOptions } from "../src/environment/base.ts";
 import { validate } from "../src/environment/validate.ts";
+import { recordSync } from "../src/records/syncs.ts";
 import { SyncedFolder } from "./folder.ts";
 import { type MappingInput, mappingsSchema } from "./mapping.ts";
 import { teller } from "./notices.ts";
@@ -33,12 +34,12 @@ export class FileSyncManager {
 
   /** Sends the host's changes. Where both sides changed a file, it first saves the sandbox's version on the host. */
   push(options?: SyncOptions): Promise<SyncReport> {
-    return this.#each((folder) => folder.push(options));
+    return this.#each((folder) => this.#recorded(folder.push(options)));
   }
 
   /** Brings the sandbox's changes. */
   pull(options?: PullOptions): Promise<SyncReport> {
-    return this.#each((folder) => folder.pull(options));
+    return this.#each((folder) => this.#recorded(folder.pull(options)));
   }
 
   /** What a push and a pull would move. It changes no file. */
@@ -82,6 +83,12 @@ export class FileSyncManager {
   /** Lets go of its watches. The environment's `cleanup()` does this too. */
   async close(): Promise<void> {
     for (const folder of this.#folders) await folder.close();
+  }
+
+  async #recorded(sync: Promise<SyncReport>): Promise<SyncReport> {
+    const report = await sync;
+    recordSync(this.#env, report);
+    return report;
   }
 
   /** One mapping's failure does not stop the others, and is thrown once they have ended. */

@@ -25,7 +25,8 @@ export async function withEnvironment<Result>(
   terminal.catchSignals();
   status.show({ message: `Starting the ${options.backend} backend` });
   let started = false;
-  const environment = await createEnvironment(options, {
+  const recorded = { records: true, ...options };
+  const environment = await createEnvironment(recorded, {
     signal,
     approve: terminalApprover(terminal),
     // After the start, what follows a finished step is the user's own work, which gets no spinner.

@@ -19,11 +19,13 @@ export async function replayRun(invocation: Invocation<LogFlags>, id: string): P
   const item = findItem(reader, id, { ...filterOf(options), kind: "run" });
   const run = readRun(reader, item);
   if (options.program !== undefined) run.request.code = await readArgument(options.program);
-  const workspace = options.workspace === undefined ? undefined : { path: resolve(options.workspace) };
+  const guest = await config.guest();
+  const configured = run.plan.workspace ? guest.workspace : undefined;
+  const workspace = options.workspace === undefined ? configured : { path: resolve(options.workspace) };
 
   const quiet = { ...config.environment, sync: [], records: false };
   const report = await withEnvironment(quiet, terminal, (environment) =>
-    replay(run, { environment, workspace, signal: terminal.signal }),
+    replay(run, { ...guest, environment, workspace, signal: terminal.signal }),
   );
   const { response: _, ...findings } = report;
   if (options.json) await terminal.printJson({ schemaVersion: FORMAT_VERSION, id: item.id, ...findings });

@@ -66,6 +66,17 @@ command("sync <action>", async () => (await import("./sync.ts")).sync)
   .option("--watch", "keep going until interrupted")
   .option("--json", "print the report as JSON");
 
+command("log [action] [id]", async () => (await import("./log.ts")).log)
+  .summary("list, show, export or replay what was done")
+  .description("Read the records: list (the default), show [ID], export (JSON lines) or replay [ID].")
+  .option("--kind <kind>", "only this kind, such as command, run, call or approval")
+  .option("--session <id>", "only this session")
+  .option("--since <time>", "such as 2h or 2026-01-31")
+  .option("-n, --limit <count>", "at most this many (default for list: 20)")
+  .option("-w, --workspace <dir>", "for replay: the folder that the program may read")
+  .option("--program <file>", "for replay: run this in place of the recorded program")
+  .option("--json", "print JSON");
+
 command("doctor", async () => (await import("./doctor.ts")).doctor)
   .description("show for each backend whether it can be used, why not, and the fix")
   .option("--json", "print the verdicts, which hold no path and no credential");

@@ -26,9 +26,10 @@ export async function verify(invocation: Invocation<{ json?: boolean; only?: str
   const { options: flags, terminal } = invocation;
   const planned = plan(flags.only);
   const { environment } = await readConfig(invocation);
-  const options = Object.fromEntries(
-    Object.entries(environment).filter(([key]) => !LEFT_OUT.has(key)),
-  ) as EnvironmentOptions;
+  const options = Object.fromEntries([
+    ...Object.entries(environment).filter(([key]) => !LEFT_OUT.has(key)),
+    ["records", false],
+  ]) as EnvironmentOptions;
 
   const began = performance.now();
   return withEnvironment(options, terminal, async (env) => {

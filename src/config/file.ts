@@ -10,7 +10,7 @@ import { readTextFile } from "./text-file.ts";
 export const FILE_NAME = "guesthouse.yaml";
 
 /** The top-level keys of a config file. */
-const SECTIONS = ["terminal", "sync", "environments", "policy", "capabilities", "guest"];
+const SECTIONS = ["terminal", "sync", "environments", "policy", "capabilities", "guest", "records"];
 
 export interface ConfigFile {
   path: string;

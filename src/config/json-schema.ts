@@ -4,6 +4,7 @@ import { mappingSchema } from "../../sync/mapping.ts";
 import { guestOptionsSchema } from "../host/options.ts";
 import { sourcesSchema } from "../host/sources/options.ts";
 import { policySchema } from "../policy/rules.ts";
+import { storeOptionsSchema } from "../records/options.ts";
 import { DURATION_HINT } from "./duration.ts";
 import { AGENT_KEYS, HERMES_PREFIXES } from "./hermes-keys.ts";
 import { BACKEND_KEYS, type Key, keysOf } from "./keys.ts";
@@ -32,6 +33,10 @@ export async function configJsonSchema(): Promise<JsonSchema> {
       policy: section(policySchema, "What is allowed, asked or denied."),
       capabilities: section(sourcesSchema, "What a Guest may call."),
       guest: section(guestOptionsSchema, "How Python programs are run."),
+      records: {
+        ...section(storeOptionsSchema, "The log that `guesthouse log` reads. false turns it off."),
+        type: ["object", "boolean", "null"],
+      },
       environments: {
         description: "Named variants of terminal, chosen with --env NAME.",
         type: ["object", "null"],

@@ -9,6 +9,7 @@ import type { GuestOptions } from "./host.ts";
 import { resolveHostPath, SHARES_HOST_PATHS } from "./host-paths.ts";
 import { type Choice, choose, type Layer, variableLayer } from "./layers.ts";
 import { readPolicy } from "./policy.ts";
+import { readRecords } from "./records.ts";
 import { protectConfig, readMappings } from "./sync.ts";
 import { readSettings, toOptions } from "./terminal.ts";
 import { type Admit, hostProgramFields, requireTrust, type TrustRequest } from "./trust.ts";
@@ -64,8 +65,14 @@ export async function loadConfig(pathOrOptions: string | LoadConfigOptions = {})
   const sync = file ? readMappings(file.sections.get("sync")).map((one) => protectConfig(one, file.path)) : [];
   await admit(hostProgramFields(backend, settings));
   const policy = await readPolicy(file?.sections.get("policy"), admit);
+  const records = await readRecords(file?.sections.get("records"), admit);
 
-  const environment = { backend, ...options, ...(sync.length > 0 && { sync }), ...(policy && { policy }) };
+  const sections = {
+    ...(sync.length > 0 && { sync }),
+    ...(policy && { policy }),
+    ...(records !== undefined && { records }),
+  };
+  const environment = { backend, ...options, ...sections };
   const implied = file?.isHermes ? impliedByHermes(file, choice, options, sync) : {};
   const [guest, capabilities] = ["guest", "capabilities"].map((name) => file?.sections.get(name));
   return {

@@ -12,7 +12,7 @@ import { formatSize, MiB, millisecondsSchema } from "./units.ts";
 import { validate } from "./validate.ts";
 
 const MAX_COMMAND_BYTES = 64 * MiB;
-const DEFAULT_OUTPUT_BYTES = MiB;
+export const DEFAULT_OUTPUT_BYTES = MiB;
 const MAX_OUTPUT_BYTES = 256 * MiB;
 
 export interface ExecuteOptions<Chunk extends string | Buffer = string | Buffer> {

@@ -6,6 +6,7 @@ import { hasCode, messageOf } from "../environment/errors.ts";
 import { HeadAndTail } from "../environment/head-and-tail.ts";
 import { authorizerFor } from "../policy/authorizer.ts";
 import { policyOf } from "../policy/policy.ts";
+import { runObserverFor } from "../records/runs.ts";
 import { Broker } from "./broker.ts";
 import type { Capability } from "./capability.ts";
 import { Clock } from "./clock.ts";
@@ -72,7 +73,9 @@ export class Run {
     const { plan, settings } = setup;
     // For each Run, since the policy takes note of who is acting now.
     const policy = policyOf(settings.environment);
-    const { limits, environment, authorize = policy && authorizerFor(policy), observe, respond } = settings;
+    const { limits, environment, authorize = policy && authorizerFor(policy), respond } = settings;
+    // Replies that no handler gave, as in a replay, must not pass for effects in the records.
+    const observe = respond ? settings.observe : runObserverFor(environment, settings.observe);
     this.#setup = setup;
     this.#options = options;
     setMaxListeners(0, this.#stop.signal); // each call that is under way listens

@@ -1,7 +1,6 @@
 import { hasCode, messageOf } from "../environment/errors.ts";
-import type { Ending } from "../environment/execute.ts";
+import { DEFAULT_OUTPUT_BYTES, type Ending } from "../environment/execute.ts";
 import type { AnyResult, ExecuteCall, Interceptor, SpawnCall } from "../environment/interceptor.ts";
-import { MiB } from "../environment/units.ts";
 import type { Data } from "./event.ts";
 import type { OpenItem, Recorder } from "./recorder.ts";
 
@@ -20,7 +19,7 @@ export function recordsInterceptor(recorder: Recorder): Interceptor {
     async execute(call, next) {
       const item = recorder.begin("command", { ...describe(call), hasInput: call.options.stdin !== undefined });
       const result = await orFail(item, next(call));
-      finishCommand(item, result, call.options.maxOutputBytes ?? MiB);
+      finishCommand(item, result, call.options.maxOutputBytes ?? DEFAULT_OUTPUT_BYTES);
       return result;
     },
 

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import type { OpenItem, Origin, Recorder } from "./recorder.ts";
+import type { BaseEnvironment } from "../environment/base.ts";
+import { type OpenItem, type Origin, type Recorder, recorderOf } from "./recorder.ts";
 
 interface Response {
   disposition: string;
@@ -33,8 +34,26 @@ type RunEvent = { runIdentity: object; executionId: string } & (
   | { type: "run_finished"; response: Response }
 );
 
-/** Records one Run, with its calls and its export, for whoever is acting when it is made. */
-export class RunRecorder {
+type Observer<Event> = (event: Event) => void | Promise<void>;
+
+/** Adds the environment's records, if they are on, to one Run's observer. The Run is that of whoever is acting now. */
+export function runObserverFor<Event extends RunEvent>(
+  environment: BaseEnvironment,
+  observe: Observer<Event> | undefined,
+): Observer<Event> | undefined {
+  const recorder = recorderOf(environment);
+  if (!recorder) return observe;
+  const run = new RunRecorder(recorder);
+  return async (event) => {
+    // The other observer may stop an effect, which then was never started, but it must not keep an ending unrecorded.
+    const isEnding = event.type.endsWith("_finished");
+    if (isEnding) recorder.orWarn(() => run.observe(event));
+    await observe?.(event);
+    if (!isEnding) run.observe(event);
+  };
+}
+
+class RunRecorder {
   readonly #recorder: Recorder;
   readonly #origin: Origin;
   readonly #calls = new Map<number, { item: OpenItem; call: Call }>();

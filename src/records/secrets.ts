@@ -1,9 +1,12 @@
+import { isAbsolute } from "node:path";
 import type { CommonOptions } from "../environment/options.ts";
 import { passedVariables } from "../environment/variables.ts";
 
 /** Masking a value such as `1` or `true` would garble every record, and hide nothing. */
 const MIN_LENGTH = 6;
 const MIN_CREDENTIAL_LENGTH = 3;
+/** For a variable that was not passed in, and only looks like a credential, as a cloud backend's key does. */
+const MIN_HOST_LENGTH = 12;
 /** A shorter start of a secret, at the end of a text, is more likely a coincidence. */
 const MIN_PIECE_LENGTH = 4;
 /** Each is searched for in every text, so the values of earlier calls are forgotten in time. */
@@ -88,12 +91,15 @@ export class Secrets {
   }
 }
 
-/** The variables that an environment passes in, and its backend's credentials. */
+/** The variables that an environment passes in, and the credentials in its options and the host's variables. */
 export function secretsIn(options: CommonOptions): Record<string, string> {
   const credentials = Object.entries(options).flatMap(([name, value]) =>
     typeof value === "string" && CREDENTIAL_OPTION.test(name) ? [[name, value]] : [],
   );
-  return { ...passedVariables(options), ...Object.fromEntries(credentials) };
+  const ofHost = Object.entries(process.env).filter(
+    ([name, value = ""]) => CREDENTIAL_NAME.test(name) && value.length >= MIN_HOST_LENGTH && !isAbsolute(value),
+  );
+  return { ...Object.fromEntries([...ofHost, ...credentials]), ...passedVariables(options) };
 }
 
 /** The gap after a text that stops short. */

@@ -141,7 +141,7 @@ export class LiveProcess {
       this.#stdout.end(failure);
       this.#stderr.end(failure);
       this.#announceChange();
-      for (const step of afterExit) await step(ending);
+      await runAll(afterExit, ending);
     }
   }
 
@@ -163,4 +163,9 @@ export class LiveProcess {
       `The process ${how} before it printed ${pattern}. Its last output: ${output}`,
     );
   }
+}
+
+/** A step that fails does not keep the later ones from running. */
+async function runAll([step, ...rest]: SpawnCall["afterExit"], ending: Ending | null): Promise<void> {
+  await step?.(ending).finally(() => runAll(rest, ending));
 }

@@ -1,0 +1,15 @@
+import { z } from "zod";
+import { type StoreOptions, storeOptionsSchema } from "../records/options.ts";
+import type { Field } from "./field.ts";
+import { resolveHostPath } from "./host-paths.ts";
+import type { Admit } from "./trust.ts";
+import { readValue } from "./values.ts";
+
+/** Reads `records:`, which is true, false or a section. A section can move or delete the user's records. */
+export async function readRecords(field: Field | undefined, admit: Admit): Promise<boolean | StoreOptions | undefined> {
+  if (!field || field.shape === "empty") return undefined;
+  if (field.shape === "scalar") return readValue(z.boolean(), field);
+  const { folder, ...retention } = readValue(storeOptionsSchema, field);
+  await admit(field.children(), "changes where or how long records are kept");
+  return { ...retention, ...(folder && { folder: resolveHostPath(folder, field.source.folder) }) };
+}
