@@ -1,3 +1,6 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { GuesthouseError } from "../environment/errors.ts";
@@ -65,9 +68,12 @@ export async function replay(run: RecordedRun, { signal, ...options }: ReplayOpt
   const secrets = new Secrets();
   secrets.add(secretsIn(options.environment.options));
   const script = new Script(run.calls, secrets);
+  // Without a workspace the Plan would lack the `workspace` calls, whose replies are in the record.
+  using standIn = run.plan.workspace && !options.workspace ? emptyFolder() : undefined;
+  const workspace = standIn ? { path: standIn.path } : options.workspace;
   await using host = new Host({
     ...options,
-    workspace: options.workspace && { ...options.workspace, write: run.plan.workspace?.write, export: "discard" },
+    workspace: workspace && { ...workspace, write: run.plan.workspace?.write, export: "discard" },
     capabilities: capabilitiesOf(run.plan),
     limits: run.plan.limits,
     subprocess: run.plan.subprocess,
@@ -140,6 +146,11 @@ class Script {
   #keyOf(call: Call): string {
     return JSON.stringify(this.#mask({ ...call, sequence: 0 }));
   }
+}
+
+function emptyFolder(): Disposable & { path: string } {
+  const path = mkdtempSync(join(tmpdir(), "guesthouse-replay-"));
+  return { path, [Symbol.dispose]: () => rmSync(path, { recursive: true, force: true }) };
 }
 
 function callOf({ data }: RecordedItem): RecordedCall {

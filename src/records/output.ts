@@ -1,3 +1,4 @@
+import { HeadAndTail } from "../environment/head-and-tail.ts";
 import { MiB } from "../environment/units.ts";
 import { endOf, type Gap, type Secrets } from "./secrets.ts";
 
@@ -16,12 +17,21 @@ export interface Cuts {
 
 /** One stream of output as text, masked, with a mark where the middle is missing. */
 export function recordedOutput(output: string | Buffer, { limit, stoppedShort }: Cuts, secrets: Secrets): string {
-  const text = output.toString();
+  const text = typeof output === "string" ? output : decode(output, limit);
   const gaps = stoppedShort ? [endOf(text)] : [];
   if (limit !== undefined && text && Buffer.byteLength(output) >= limit - 2 * SLACK) gaps.push(seamOf(text, limit));
   const half = MAX_KEPT_LENGTH / 2;
   if (text.length > MAX_KEPT_LENGTH) gaps.push({ start: half, end: text.length - half, label: CUT });
   return secrets.mask(text, gaps);
+}
+
+/** Bytes that were cut are cut once more at the same place, which drops the broken characters as a text result does. */
+function decode(bytes: Buffer, limit: number | undefined): string {
+  if (bytes.length !== limit) return bytes.toString();
+  const kept = new HeadAndTail(limit);
+  const seam = Math.floor(limit / 2);
+  for (const piece of [bytes.subarray(0, seam), Buffer.of(0), bytes.subarray(seam)]) kept.add(piece);
+  return kept.text();
 }
 
 /** Where head and tail meet. U+FFFD stands for one to three bytes, so in binary output that is known only roughly. */

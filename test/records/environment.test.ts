@@ -125,8 +125,12 @@ test("a sync is recorded only if it moved something", async () => {
   const { env, items } = await recorded({ cwd: remote, sync: [{ host, remote }] });
   await env.execute("cp in.txt out.txt");
   await env.execute("true");
+  writeFileSync(join(host, "by-hand.txt"), "");
+  await env.sync.status();
+  await env.sync.push();
   expect(await items({ kind: "sync" })).toMatchObject([
     { data: { pushed: [{ path: "in.txt", action: "added" }], pulled: [], bytes: 5 } },
     { data: { pushed: [], pulled: [{ path: "out.txt" }] } },
+    { data: { pushed: [{ path: "by-hand.txt" }] } },
   ]);
 });

@@ -1,0 +1,14 @@
+import { once } from "node:events";
+import { RecordStore } from "../../dist/src/records/store.js";
+
+const [folder, session, count] = process.argv.slice(2);
+await import("libsql");
+console.log("ready");
+await once(process.stdin.resume(), "end");
+
+const store = await RecordStore.open(folder, { keepDays: 30, maxSize: 2 ** 30 });
+for (let n = 0; n < Number(count); n++) {
+  const data = { n, stdout: "x".repeat(n % 10 ? 10 : 10_000) };
+  store.append({ kind: "sync", phase: "noted", status: "ok", parent: null, session, data });
+}
+store.close();
