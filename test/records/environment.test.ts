@@ -6,8 +6,9 @@ import { createEnvironment } from "../../src/create.ts";
 import { stateFolder } from "../../src/environment/user-folders.ts";
 import { actAs } from "../../src/policy/actor.ts";
 import { RecordReader } from "../../src/records/reader.ts";
+import { describeWith } from "../support/lab.ts";
 import { temporaryFolder } from "../support/processes.ts";
-import { recorded } from "./support.ts";
+import { readItems, recorded } from "./support.ts";
 
 test("the library records nothing unless it is asked to", async () => {
   await using env = await createEnvironment({ backend: "local" });
@@ -133,4 +134,17 @@ test("a sync is recorded only if it moved something", async () => {
     { data: { pushed: [], pulled: [{ path: "out.txt" }] } },
     { data: { pushed: [{ path: "by-hand.txt" }] } },
   ]);
+});
+
+describeWith("programs", "under an allow-list", () => {
+  test("a refused connection is recorded", async () => {
+    const folder = await temporaryFolder();
+    const options = { backend: "bubblewrap" as const, network: ["site.test"], records: { folder } };
+    await using env = await createEnvironment(options, { resolveHost: async () => [] });
+    await env.execute("curl -s http://other.test:81/");
+    expect(await readItems(folder)).toMatchObject([
+      { kind: "command" },
+      { kind: "connection", status: "denied", data: { actor: "sandbox", host: "other.test", port: 81 } },
+    ]);
+  });
 });
