@@ -72,6 +72,14 @@ test("what cleanup cuts off gets its ending, and no writer's file is left", asyn
   await expect(env.execute("true")).rejects.toMatchObject({ code: "closed" });
 });
 
+test("a process gets its ending also when the pull after it fails", async () => {
+  const { env, items } = await recorded();
+  const pull = () => Promise.reject(new Error("no pull"));
+  env.intercept({ spawn: (call, next) => next({ ...call, afterExit: [pull, ...call.afterExit] }) });
+  await expect((await env.spawn("true")).wait()).rejects.toThrow("no pull");
+  expect(await items()).toMatchObject([{ kind: "process", status: "exited" }]);
+});
+
 test("large output is kept by reference, once however often it comes", async () => {
   const { env, folder } = await recorded();
   const { stdout } = await env.execute("seq 10000");
