@@ -49,8 +49,13 @@ def listen(call: Call) -> None:
         while _free_slots.acquire() and events.poll():
             call.check()
             number = next(_numbers)
-            _accepted[number], _ = listener.accept()
-            call.note({"accepted": number})
+            try:
+                _accepted[number], _ = listener.accept()
+            except OSError:  # the client has left, or descriptors are short for now
+                _free_slots.release()
+                time.sleep(_POLL_SECONDS)
+            else:
+                call.note({"accepted": number})
 
 
 def adopt(call: Call) -> None:
@@ -77,8 +82,10 @@ def _relay(call: Call, peer: socket.socket) -> None:
         call.on_cancel(lambda: _shut(peer, socket.SHUT_RDWR))
         sender = threading.Thread(target=_send, args=(call, peer), daemon=True)
         sender.start()
-        while data := peer.recv(CHUNK):
-            call.write(data, _DATA_LANE)
+        # A peer that closes with input unread resets the connection. Its answer must still be delivered.
+        with contextlib.suppress(ConnectionResetError):
+            while data := peer.recv(CHUNK):
+                call.write(data, _DATA_LANE)
         call.write(b"\0", _END_LANE)
         sender.join()
 

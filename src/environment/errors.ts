@@ -49,6 +49,10 @@ export class GuesthouseError extends Error {
   }
 }
 
+export function closedError(cause?: unknown): GuesthouseError {
+  return new GuesthouseError("closed", "This environment has been cleaned up. Create a new one.", { cause });
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -1,7 +1,7 @@
 import type { Backend, Sandbox } from "./backend.ts";
 import { connectDriver } from "./connect.ts";
 import type { Driver } from "./driver.ts";
-import { GuesthouseError, hasCode, messageOf, toGuesthouseError } from "./errors.ts";
+import { closedError, GuesthouseError, hasCode, messageOf, toGuesthouseError } from "./errors.ts";
 import { IdleTimer } from "./idle.ts";
 import { LastFolder } from "./last-folder.ts";
 import { reportLostWorkFolder } from "./lost-folder.ts";
@@ -197,7 +197,6 @@ export class Lifecycle {
   }
 
   #refuseIfClosed(cause?: unknown): void {
-    if (!this.#closing.signal.aborted) return;
-    throw new GuesthouseError("closed", "This environment has been cleaned up. Create a new one.", { cause });
+    if (this.#closing.signal.aborted) throw closedError(cause);
   }
 }

@@ -154,6 +154,12 @@ describeWith("programs", "ordinary tools through the proxy", () => {
     );
   });
 
+  test("a request that a proxy cannot serve is told how to ask", async () => {
+    const { env } = sandbox(["site.test", "127.0.0.1"]);
+    const { stdout } = await env.execute(`curl -s "$http_proxy/path"; curl -s -H 'Upgrade: websocket' ${plain}/cert`);
+    expect(stdout).toMatch(/Ask it for a whole URL.*\n.*Use CONNECT for HTTPS, WebSocket/);
+  });
+
   test("a program that ignores the proxy has no network", async () => {
     const { env } = sandbox(["site.test", "127.0.0.1"]);
     const direct = plain.replace("site.test", "127.0.0.1");

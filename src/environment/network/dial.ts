@@ -40,6 +40,8 @@ export async function dial(
     lookup: (_name, _options, answer) => answer(null, addresses),
   });
   using _ = after(CONNECT_TIMEOUT_MS, () => socket.destroy(new Error(`${host}:${port} did not answer`)));
+  // It may be reset before its user listens, who then finds it destroyed.
+  socket.on("error", () => socket.destroy());
   await once(socket, "connect");
   return socket;
 }

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { z } from "zod";
-import { hasCode, messageOf, toGuesthouseError } from "../errors.ts";
+import { closedError, hasCode, messageOf, toGuesthouseError } from "../errors.ts";
 import type { Session } from "../lifecycle.ts";
 import { portSchema, type WaitOptions } from "../live/options.ts";
 import { waitFor } from "../live/wait.ts";
@@ -34,6 +34,7 @@ interface PortsOwner {
 export class Ports {
   readonly #owner: PortsOwner;
   readonly #open = new Set<ForwardedPort>();
+  #closed = false;
 
   constructor(owner: PortsOwner) {
     this.#owner = owner;
@@ -52,6 +53,11 @@ export class Ports {
     await once(server.listen(hostPort, LOOPBACK), "listening").catch((error: unknown) => {
       throw toGuesthouseError(error, "invalid_argument", "Choose another hostPort, or none. This one cannot be used");
     });
+    if (this.#closed) {
+      server.close();
+      throw closedError();
+    }
+    server.on("error", (error) => this.#owner.warn(`Port ${port} could not take a connection: ${error.message}`));
     const close = async () => {
       if (!this.#open.delete(forwarded)) return;
       for (const socket of sockets) socket.destroy();
@@ -79,6 +85,7 @@ export class Ports {
   }
 
   async close(): Promise<void> {
+    this.#closed = true;
     await Promise.all([...this.#open].map((forwarded) => forwarded.close()));
   }
 

@@ -36,7 +36,7 @@ export function createProxyServer(connect: Connect): Server {
 }
 
 async function tunnel(connect: Connect, request: IncomingMessage, client: Duplex, head: Buffer): Promise<void> {
-  const upstream = await connect(destinationOf(new URL(`http://${request.url}`)));
+  const upstream = await connect(destinationOf(parseTarget(`http://${request.url}`)));
   if (client.destroyed) return void upstream.destroy();
   client.write("HTTP/1.1 200 Connection established\r\n\r\n");
   upstream.write(head);
@@ -44,10 +44,13 @@ async function tunnel(connect: Connect, request: IncomingMessage, client: Duplex
 }
 
 async function relay(connect: Connect, request: IncomingMessage, response: ServerResponse): Promise<void> {
-  const url = new URL(request.url ?? "");
-  if (url.protocol !== "http:") throw new GuesthouseError("unsupported", "Use CONNECT for anything but plain HTTP.");
+  const url = parseTarget(request.url ?? "");
+  if (url.protocol !== "http:" || /websocket/i.test(request.headers.upgrade ?? "")) {
+    throw new GuesthouseError("invalid_argument", "Use CONNECT for HTTPS, WebSocket or anything but plain HTTP.");
+  }
   const socket = await connect(destinationOf(url));
   try {
+    if (response.destroyed) return;
     // The Host header is ours, so that a listed server cannot be asked for another site that it also serves.
     const headers = { ...endToEnd(request), host: url.host };
     const path = url.pathname + url.search;
@@ -67,6 +70,11 @@ function endToEnd({ headers }: IncomingMessage): IncomingMessage["headers"] {
   return Object.fromEntries(Object.entries(headers).filter(([name]) => !HOP_HEADERS.has(name)));
 }
 
+function parseTarget(target: string): URL {
+  if (URL.canParse(target)) return new URL(target);
+  throw new GuesthouseError("invalid_argument", "This is a proxy. Ask it for a whole URL, or CONNECT to HOST:PORT.");
+}
+
 function destinationOf({ hostname, port }: URL): ConnectCall {
   return { host: hostname.replace(/^\[|\]$/g, ""), port: Number(port || 80) };
 }
@@ -74,5 +82,6 @@ function destinationOf({ hostname, port }: URL): ConnectCall {
 /** Most clients show only the status line, so the whole reason goes there. */
 function describe(error: unknown): { status: number; reason: string } {
   const reason = `Guesthouse: ${messageOf(error)}`.replace(/[^ -~]/g, " ").slice(0, 500);
+  if (hasCode(error, "invalid_argument")) return { status: 400, reason };
   return { status: hasCode(error, "denied") ? 403 : 502, reason };
 }

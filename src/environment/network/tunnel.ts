@@ -29,18 +29,24 @@ export function openTunnel(connection: Connection, operation: "connect" | "adopt
       done(error);
     },
   });
-  call.result(z.null()).catch((error: Error) => tunnel.destroy(error));
+  // The socket is gone once the call is over. What it sent is read out first, and then nobody can write to it in vain.
+  const close = () => tunnel.destroy();
+  call.result(z.null()).then(
+    () => (tunnel.readableEnded ? close() : tunnel.once("end", close)),
+    (error: Error) => tunnel.destroy(error),
+  );
   return tunnel;
 }
 
-/** Joins two sockets. If either fails or closes early, both close: that is how their owners learn of it. */
+/** Joins two sockets. When either closes, so does the other: at once, or after the last bytes if they all came. */
 export function splice(a: Duplex, b: Duplex): void {
   for (const [from, to] of [
     [a, b],
     [b, a],
   ] as const) {
-    from.pipe(to);
-    from.on("error", () => to.destroy());
-    from.on("close", () => (from.readableEnded && from.writableFinished) || to.destroy());
+    const close = () => to.destroy();
+    const follow = () => (from.readableEnded ? to.end(close) : close());
+    from.on("error", follow).on("close", follow).pipe(to);
+    if (from.destroyed) close();
   }
 }
