@@ -4,7 +4,7 @@
 # Prints the folder, the exported variables and the functions, each ended by a NUL.
 __gh_print_state() {
   command set +efu
-  command printf '%s\0' "$PWD"
+  command printf '%s\0' "${PWD:-$(command pwd)}"
   command export -p
   command printf '\0'
   # shellcheck disable=SC3044

@@ -22,7 +22,7 @@ class Budget:
     def __init__(self, call: Call, budget: dict[str, Any] | None) -> None:
         self.skipped = 0
         self._call = call
-        self._limit: int | None = budget["bytes"] if budget else None
+        self._limit: int | None = budget.get("bytes") if budget else None
         self._live: bool = budget["live"] if budget else True
         self._total = 0
         self._before_spill = bytearray()

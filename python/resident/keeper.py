@@ -63,6 +63,7 @@ class Keeper:
         os.setsid()
         os.dup2(1, 2)
         system.close_all_but(self._link.fileno())
+        system.restore_file_limit()
         system.adopt_orphans()
         child_ended, wake = os.pipe()
         os.set_blocking(wake, False)

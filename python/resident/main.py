@@ -16,6 +16,8 @@ from resident import jobs, lifetime, system
 from resident.call import Call, Cancelled
 from resident.channel import Channel, TextChannel
 
+_LIMIT_REACHED = "The sandbox has reached its limit on {}. Run fewer commands at once, or raise the limit."
+
 
 class Importer(Protocol):
     def add(self, packed: bytes) -> None: ...
@@ -75,10 +77,9 @@ class Server:
         self._calls[number] = call, thread
         try:
             thread.start()
-        except RuntimeError:
+        except RuntimeError as error:
             del self._calls[number]
-            message = "The sandbox has reached its limit on processes. End some, or raise the limit."
-            call.finish({"code": "EAGAIN", "message": message}, kind=wire.ERROR)
+            call.finish(_describe(error), kind=wire.ERROR)
 
     def _run(self, number: int, call: Call, operation: str) -> None:
         try:
@@ -93,7 +94,12 @@ class Server:
 def _describe(error: Exception) -> dict[str, str]:
     if isinstance(error, Cancelled):
         return {"code": "cancelled", "message": ""}
-    if isinstance(error, OSError) and (code := errno.errorcode.get(error.errno or 0)):
+    code = errno.errorcode.get(error.errno or 0) if isinstance(error, OSError) else None
+    if code == "EAGAIN" or (isinstance(error, RuntimeError) and "new thread" in str(error)):
+        return {"code": "EAGAIN", "message": _LIMIT_REACHED.format("processes")}
+    if code == "EMFILE":
+        return {"code": code, "message": _LIMIT_REACHED.format("open files")}
+    if isinstance(error, OSError) and code:
         return {
             "code": code,
             "message": f"{code}: {error.strerror}" + (f": {error.filename}" if error.filename else ""),
@@ -112,6 +118,7 @@ def main(text_only: bool, importer: Importer) -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     system.adopt_orphans()
+    system.raise_file_limit()
     threading.stack_size(1 << 20)
     sys.setswitchinterval(0.001)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import resource
 import sys
 from importlib import import_module
 from typing import Callable, NamedTuple
@@ -13,6 +14,8 @@ LINUX = sys.platform == "linux"
 _PR_SET_NAME = 15
 _PR_SET_CHILD_SUBREAPER = 36
 _SPARE_FD = 3
+_WANTED_FILES = 10_240  # the most that macOS allows
+_FILE_LIMITS = resource.getrlimit(resource.RLIMIT_NOFILE)
 
 
 class Process(NamedTuple):
@@ -36,6 +39,21 @@ def adopt_orphans() -> None:
     """Makes this process the parent of any descendant whose own parent ends, where the system can."""
     if _prctl:
         _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def raise_file_limit() -> None:
+    """Each running command takes seven descriptors, and the usual limit is 1024 or 256."""
+    soft, hard = _FILE_LIMITS
+    wanted = _WANTED_FILES if hard == resource.RLIM_INFINITY else min(_WANTED_FILES, hard)
+    if 0 <= soft < wanted:
+        with contextlib.suppress(ValueError, OSError):  # a call that runs short says so
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def restore_file_limit() -> None:
+    """Commands get the limit that the sandbox gave us."""
+    with contextlib.suppress(ValueError, OSError):  # a sandbox that lets no limit be set
+        resource.setrlimit(resource.RLIMIT_NOFILE, _FILE_LIMITS)
 
 
 def set_name(name: str) -> None:

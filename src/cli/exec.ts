@@ -57,6 +57,7 @@ function liveOutput(terminal: Terminal): ExecuteOptions {
   const [stdout, stderr] = [fstatSync(1), fstatSync(2)];
   return {
     encoding: "buffer",
+    spill: false,
     // When both go to one terminal or one file, only a merge at the source keeps their order.
     mergeStderr: stdout.ino !== 0 && stdout.ino === stderr.ino && stdout.dev === stderr.dev,
     onStdout: (chunk) => terminal.write("stdout", chunk),

@@ -107,6 +107,8 @@ export const outputCases: Case[] = [
       const onStdout = async (text: string) => (heard += text.length);
       await check("yes | head -c 3000000", { truncated: true }, { maxOutputBytes: 1000, onStdout });
       assert.equal(heard, 3_000_000);
+      const unspilled = { truncated: true, outputBytes: 3000, spillPath: null };
+      await check("yes | head -c 3000", unspilled, { maxOutputBytes: 1000, spill: false });
     },
   },
 ];

@@ -18,6 +18,7 @@ export const stateCases: Case[] = [
     async run({ check }) {
       await check("cd /usr; export A=1; exit 3", { returncode: 3, stdout: "", cwd: "/usr" });
       await check('pwd; echo "$A"', { stdout: "/usr\n1\n" });
+      await check("cd /; unset PWD", { cwd: "/" });
     },
   },
   {

@@ -43,9 +43,9 @@ export interface ShellRequest {
   onOutput?(stream: OutputStream, chunk: Buffer): void | Promise<void>;
   /**
    * Past `bytes` of output, spill all of it to a file. Unless `live` is set, the driver may then leave out the
-   * middle of a stream, so long as it delivers the first and the last `bytes`.
+   * middle of a stream, so long as it delivers the first and the last `bytes`. With no `bytes`, nothing is spilled.
    */
-  budget?: { bytes: number; live: boolean };
+  budget?: { bytes: number; live: boolean } | { bytes?: undefined; live: true };
 }
 
 export interface ShellOutcome {

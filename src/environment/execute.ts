@@ -2,7 +2,7 @@ import { z } from "zod";
 import { abortable, after, onAbort } from "./abort.ts";
 import type { ShellOutcome } from "./driver.ts";
 import { GuesthouseError, hasCode } from "./errors.ts";
-import { type Input, inputSchema, toChunks } from "./input.ts";
+import { deferErrors, type Input, inputSchema, toChunks } from "./input.ts";
 import type { AnyResult, ExecuteCall } from "./interceptor.ts";
 import type { Lifecycle, Session } from "./lifecycle.ts";
 import { type CommonOptions, pathSchema, textSchema, variablesSchema } from "./options.ts";
@@ -30,6 +30,8 @@ export interface ExecuteOptions<Chunk extends string | Buffer = string | Buffer>
   mergeStderr?: boolean;
   /** Past this many bytes, the result keeps only the head and the tail. */
   maxOutputBytes?: number;
+  /** Set it to false if a listener takes all the output, so that the sandbox keeps no copy. */
+  spill?: boolean;
   encoding?: "utf8" | "buffer";
 }
 
@@ -65,12 +67,14 @@ const optionsSchema = z
     onStderr: listenerSchema,
     mergeStderr: z.boolean(),
     maxOutputBytes: z.number().int().nonnegative().max(MAX_OUTPUT_BYTES),
+    spill: z.boolean(),
     encoding: z.enum(["utf8", "buffer"]),
   } satisfies Record<keyof ExecuteOptions, z.ZodType>)
   .partial();
 
 export function checkCall(command: string, options: ExecuteOptions): ExecuteCall {
   validate(optionsSchema, options, "options for execute");
+  deferErrors(options.stdin);
   return { command: checkCommand(command), options };
 }
 
@@ -143,6 +147,7 @@ async function run(
   signal: AbortSignal,
 ): Promise<ShellOutcome> {
   const before = stateForCall(session.state, options, session.driver.target.home);
+  const live = Boolean(options.onStdout ?? options.onStderr);
   const outcome = await session.driver.run({
     command,
     state: before,
@@ -150,7 +155,7 @@ async function run(
     mergeStderr: options.mergeStderr,
     signal,
     onOutput: (stream, chunk) => output.add(stream, chunk),
-    budget: { bytes: output.limit, live: Boolean(options.onStdout ?? options.onStderr) },
+    budget: options.spill === false ? { live: true } : { bytes: output.limit, live },
   });
   if (outcome.state && !outcome.interrupted) {
     session.state = applyChanges(session.state, before, outcome.state, options);

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { DriverFiles, FileInfo } from "./driver.ts";
 import { GuesthouseError } from "./errors.ts";
-import { type Input, inputSchema, toChunks } from "./input.ts";
+import { deferErrors, type Input, inputSchema, toChunks } from "./input.ts";
 import type { Session } from "./lifecycle.ts";
 import { pathSchema } from "./options.ts";
 import { resolvePath } from "./paths.ts";
@@ -55,6 +55,7 @@ export class Files {
 
   /** Writes a file and the folders above it. If the write fails, the old file stays whole. */
   async write(path: string, data: Input, options: z.input<typeof writeSchema> = {}): Promise<void> {
+    deferErrors(data);
     validate(inputSchema, data, "data for files.write");
     const { mode } = validate(writeSchema, options, "options for files.write");
     return this.#call("write", path, (files, absolute) => files.write(absolute, toChunks(data), mode));

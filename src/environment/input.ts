@@ -1,3 +1,4 @@
+import { Readable } from "node:stream";
 import { z } from "zod";
 
 /** Data for a command's stdin or for a file: text, bytes, or a stream of either. */
@@ -7,6 +8,11 @@ export const inputSchema = z.custom<Input>(
   (value) => typeof value === "string" || value instanceof Uint8Array || Symbol.asyncIterator in Object(value),
   "expected a string, bytes or a stream",
 );
+
+/** A stream may fail while the sandbox is starting. Unheard, that would end this process; reading it still throws. */
+export function deferErrors(input: Input | undefined): void {
+  if (input instanceof Readable) input.on("error", () => undefined);
+}
 
 /** Data that is already in memory stays an array, so that a driver can send it along with the call. */
 export function toChunks(input: Input): Uint8Array[] | AsyncIterable<Uint8Array> {

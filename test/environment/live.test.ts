@@ -84,6 +84,36 @@ test("each direction of a forwarded connection ends by itself, and a port in use
   server.close();
 });
 
+test("a client that writes to a server which has closed gets the answer, and is then cut off", async () => {
+  const server = createServer((socket) => socket.end("bye", () => socket.destroy()));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  await using env = new PipedEnvironment();
+  const { host, port } = await env.forward(server.address().port);
+  let answer = "";
+  const client = connect({ host, port, allowHalfOpen: true }).on("data", (chunk) => (answer += chunk));
+  client.on("error", () => undefined);
+  await until("the client is cut off", () => !client.write("more") && client.destroyed);
+  expect(answer).toBe("bye");
+  server.close();
+});
+
+test("a forward that meets a cleanup leaves no listener", async () => {
+  const env = new PipedEnvironment();
+  await env.start();
+  const [forwarded] = await Promise.allSettled([env.forward(9), env.cleanup()]);
+  expect(forwarded).toMatchObject({ reason: { code: "closed" } });
+});
+
+test("a flood that outlasts TERM does not pile up behind a reader who has stopped", async () => {
+  await using env = new PipedEnvironment();
+  const flood = await env.spawn("trap '' TERM; echo up; head -c 60000000 /dev/zero");
+  const { stdout } = flood;
+  await flood.waitForOutput("up");
+  flood.kill();
+  await flood.wait();
+  expect(stdout.readableLength).toBeLessThan(20 * 2 ** 20);
+});
+
 describeWith("programs", "in a sandbox with no network", () => {
   test("WebSocket works through a forwarded port", async () => {
     const ws = realpathSync("node_modules/ws");

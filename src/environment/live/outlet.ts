@@ -16,7 +16,7 @@ export class Outlet {
   #lossy = false;
 
   constructor() {
-    const makeRoom = () => this.#room?.resolve();
+    const makeRoom = () => this.#makeRoom();
     this.#stream = new Readable({ highWaterMark: RECENT_BYTES, read: makeRoom }).on("close", makeRoom);
   }
 
@@ -28,7 +28,7 @@ export class Outlet {
   /** The caller follows the process by other means, so there is no need to wait for a reader. */
   stopWaiting(): void {
     this.#lossy = true;
-    if (!this.#taken) this.#room?.resolve();
+    if (!this.#taken) this.#makeRoom();
   }
 
   async add(chunk: Buffer): Promise<void> {
@@ -38,7 +38,7 @@ export class Outlet {
         this.#stream.read(Math.min(RECENT_BYTES, this.#stream.readableLength - RECENT_BYTES));
       return;
     }
-    this.#room = deferred();
+    this.#room ??= deferred();
     using _ = this.#taken ? null : after(UNTAKEN_PATIENCE_MS, () => this.stopWaiting());
     await this.#room.promise;
   }
@@ -47,5 +47,10 @@ export class Outlet {
   end(error?: Error): void {
     if (error && this.#stream.listenerCount("error") > 0) this.#stream.destroy(error);
     else this.#stream.push(null);
+  }
+
+  #makeRoom(): void {
+    this.#room?.resolve();
+    this.#room = undefined;
   }
 }

@@ -15,6 +15,8 @@ import {
 } from "./frames.ts";
 
 const CHUNK_BYTES = 256 * KiB;
+/** A listener cannot hold a cancelled call back. Once it is this far behind, what still comes is dropped. */
+const MAX_BACKLOG_BYTES = 8 * WINDOW_BYTES;
 
 export interface CallOptions {
   /** Bytes that travel with the parameters. */
@@ -45,6 +47,7 @@ export class Call {
   #creditArrived: Deferred<void> | undefined;
   #inFlight = 0;
   #owed = 0;
+  #backlog = 0;
 
   constructor(send: Send, options: CallOptions) {
     this.#send = send;
@@ -149,7 +152,7 @@ export class Call {
     this.#inFlight += chunk.length + FRAME_COST;
     if (this.#inFlight > WINDOW_BYTES) throw protocolError("more data than it had credit for");
     this.#delivered = this.#delivered.then(async () => {
-      if (!this.#failure) await this.#deliver(chunk, lane);
+      if (!this.#failure && this.#backlog < MAX_BACKLOG_BYTES) await this.#deliver(chunk, lane);
       this.#repay(chunk.length + FRAME_COST);
     });
   }
@@ -157,7 +160,11 @@ export class Call {
   #deliver(chunk: Buffer, lane: number): Promise<void> {
     return new Promise((resolve) => {
       this.#wakeDelivery = resolve;
-      const handOver = async () => this.#options.onData?.(chunk, lane);
+      const handOver = async () => {
+        this.#backlog += chunk.length + FRAME_COST;
+        await this.#options.onData?.(chunk, lane);
+        this.#backlog -= chunk.length + FRAME_COST;
+      };
       handOver().then(resolve, (error: unknown) => this.#abandon(error));
       if (this.#isCancelled) resolve();
     });

@@ -44,6 +44,8 @@ function restoreState(
   return [
     stdin ? "" : "command exec </dev/null",
     mergeStderr ? "command exec 2>&1" : "",
+    // The shell may have been started long ahead.
+    shell === "bash" ? "SECONDS=0" : "",
     `{ ${exportStatements(state, shell)} } 2>/dev/null`,
     setTrap,
     `__gh_enter ${quote(state.cwd)}`,
