@@ -1,0 +1,38 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { OutputStream } from "../../src/environment/driver.ts";
+import type { RemoteProcess } from "./process.ts";
+
+const FIRST_DELAY_MS = 50;
+const MAX_FRUITLESS_FAILURES = 7;
+
+/** A process's output at a vendor that sends it from the start to every reader. */
+export interface Log {
+  /** Settles when the stream closes, which says nothing of the process. */
+  read(print: (name: OutputStream, text: string) => Promise<void>): Promise<unknown>;
+  /** Throws if the process can no longer be found. */
+  hasEnded(): Promise<boolean>;
+}
+
+/** Prints a log once over, however often its stream drops. It ends with a whole reading of an ended process's log. */
+export async function followLog(process: RemoteProcess, log: Log): Promise<void> {
+  const delivered = { stdout: 0, stderr: 0 };
+  let hasEnded = false;
+  for (let failures = 0; ; ) {
+    const seen = { stdout: 0, stderr: 0 };
+    const print = async (name: OutputStream, text: string) => {
+      const fresh = text.slice(delivered[name] - seen[name]);
+      seen[name] += text.length;
+      if (!fresh) return;
+      delivered[name] = seen[name];
+      failures = 0;
+      await process.print(name, fresh);
+    };
+    const [reading] = await Promise.allSettled([log.read(print)]);
+    if (reading.status === "fulfilled" && hasEnded) return;
+    // A quiet process whose stream is cut again and again is healthy, so long as the replays arrive.
+    if (seen.stdout + seen.stderr >= Math.max(1, delivered.stdout + delivered.stderr)) failures = 0;
+    if (reading.status === "rejected" && ++failures > MAX_FRUITLESS_FAILURES) throw reading.reason;
+    await sleep(FIRST_DELAY_MS * 2 ** failures, undefined, { signal: process.signal });
+    hasEnded = await log.hasEnded();
+  }
+}

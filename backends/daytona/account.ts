@@ -1,0 +1,99 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Daytona, DaytonaAuthenticationError, DaytonaError, type Sandbox as Remote } from "@daytonaio/sdk";
+import type { ListedSandbox, ListedSnapshot } from "../../src/environment/backend.ts";
+import { messageOf } from "../../src/environment/errors.ts";
+import { type Finding, notConfigured } from "../../src/environment/verdict.ts";
+import { OURS, taskOf } from "../cloud/labels.ts";
+import { request, requestIfPresent, type Vendor } from "../cloud/request.ts";
+import { credentialsFinding } from "../cloud/sdk.ts";
+import { CREDENTIALS_FIX } from "./options.ts";
+
+/** A snapshot has no labels, so its name says whose it is. */
+export const SNAPSHOT_PREFIX = "guesthouse-v1-";
+export const CHANGE_TIMEOUT_SECONDS = 120;
+const CONFLICT_DELAY_MS = 250;
+
+export const DAYTONA: Vendor = {
+  name: "Daytona",
+  credentialsFix: CREDENTIALS_FIX,
+  statusOf: (error) => (error instanceof DaytonaError ? error.statusCode : undefined),
+  retryAfterOf: (error) => (error instanceof DaytonaError ? error.headers?.["retry-after"]?.toString() : undefined),
+};
+
+/** The SDK finds the credentials and the address. Unless it polls, it opens a socket that keeps the process alive. */
+export function connect(target?: string): Daytona {
+  return new Daytona({ target, useDeprecatedPolling: true, requestTimeoutMs: 60_000 });
+}
+
+export function probeCredentials(): Finding {
+  try {
+    connect();
+    return credentialsFinding(true, CREDENTIALS_FIX);
+  } catch (error) {
+    if (error instanceof DaytonaAuthenticationError) return credentialsFinding(false, CREDENTIALS_FIX);
+    return notConfigured(messageOf(error));
+  }
+}
+
+export async function find(daytona: Daytona, idOrName: string): Promise<Remote | undefined> {
+  const remote = await requestIfPresent(DAYTONA, () => daytona.get(idOrName));
+  return remote && !isGone(remote) ? remote : undefined;
+}
+
+/** Daytona refuses to change a sandbox's state while an earlier change is under way. A missing sandbox is no error. */
+export async function change(send: () => Promise<unknown>): Promise<void> {
+  const deadline = performance.now() + CHANGE_TIMEOUT_SECONDS * 1000;
+  for (;;) {
+    try {
+      await requestIfPresent(DAYTONA, send);
+      return;
+    } catch (error) {
+      const isBusy = DAYTONA.statusOf(error) === 409 || /state change in progress/i.test(messageOf(error));
+      if (!isBusy || performance.now() > deadline) throw error;
+      await sleep(CONFLICT_DELAY_MS);
+    }
+  }
+}
+
+/** It waits, since the name is taken until the sandbox is gone. */
+export function remove(remote: Remote): Promise<void> {
+  return change(() => remote.delete(CHANGE_TIMEOUT_SECONDS, true));
+}
+
+export async function listSandboxes(): Promise<ListedSandbox[]> {
+  const daytona = connect();
+  const listAll = async () => {
+    const all: Remote[] = [];
+    for await (const remote of daytona.list({ labels: OURS })) if (!isGone(remote)) all.push(remote);
+    return all;
+  };
+  return (await request(DAYTONA, listAll, { repeatable: true })).map((remote) => ({
+    id: remote.id,
+    taskId: taskOf(remote.labels),
+    state: isAtRest(remote) ? "stopped" : "running",
+    createdAt: remote.createdAt ? new Date(remote.createdAt) : null,
+    remove: () => remove(remote),
+  }));
+}
+
+export async function listSnapshots(): Promise<ListedSnapshot[]> {
+  const { snapshot: snapshots } = connect();
+  const ours: ListedSnapshot[] = [];
+  for (let page = 1, pages = 1; page <= pages; page++) {
+    const { items, totalPages } = await request(DAYTONA, () => snapshots.list({ page }), { repeatable: true });
+    pages = totalPages;
+    for (const item of items.filter(({ name, state }) => name.startsWith(SNAPSHOT_PREFIX) && state !== "removing")) {
+      const remove = () => change(() => snapshots.delete(item));
+      ours.push({ id: item.name, createdAt: new Date(item.createdAt), remove });
+    }
+  }
+  return ours;
+}
+
+export function isAtRest({ state = "unknown" }: Remote): boolean {
+  return ["stopped", "archiving", "archived", "paused", "error", "build_failed"].includes(state);
+}
+
+function isGone({ state }: Remote): boolean {
+  return state === "destroying" || state === "destroyed";
+}

@@ -1,0 +1,34 @@
+import type { Backend, Hooks, Sandbox } from "../../src/environment/backend.ts";
+import { BaseEnvironment } from "../../src/environment/base.ts";
+import { WORK_FOLDER } from "../cloud/options.ts";
+import { probeSdk, type Sdk } from "../cloud/sdk.ts";
+import { type DaytonaOptions, daytonaOptionsSchema, type ParsedOptions } from "./options.ts";
+
+export type { DaytonaOptions };
+
+const SDK: Sdk = { package: "@daytonaio/sdk", range: "^0.230.0", node: "20.19", load: () => import("@daytonaio/sdk") };
+
+/** Runs commands in a sandbox at Daytona. The other files here import the SDK, so they are loaded only when needed. */
+export class DaytonaEnvironment extends BaseEnvironment<ParsedOptions> {
+  static readonly backend: Backend<ParsedOptions> = {
+    name: "daytona",
+    options: daytonaOptionsSchema,
+    channel: "text",
+    stdin: "piped",
+    isolates: true,
+    enforces: ["network", "cpu", "memory", "persistent", "snapshot"],
+    probe: () => probeSdk(SDK, async () => (await import("./account.ts")).probeCredentials()),
+    list: async () => (await import("./account.ts")).listSandboxes(),
+    listSnapshots: async () => (await import("./account.ts")).listSnapshots(),
+  };
+
+  readonly workFolder = WORK_FOLDER;
+
+  constructor(options: DaytonaOptions = {}, hooks?: Hooks) {
+    super(DaytonaEnvironment.backend, options, hooks);
+  }
+
+  protected async open(signal: AbortSignal): Promise<Sandbox> {
+    return (await import("./open.ts")).open(this, signal);
+  }
+}

@@ -1,0 +1,84 @@
+import type { Daytona, Sandbox as Remote } from "@daytonaio/sdk";
+import type { Sandbox } from "../../src/environment/backend.ts";
+import type { BaseEnvironment } from "../../src/environment/base.ts";
+import { GuesthouseError } from "../../src/environment/errors.ts";
+import { createOrDiscard } from "../cloud/create.ts";
+import { type FixedSettings, isMadeBy, originLabels, refuseChanges } from "../cloud/fixed-settings.ts";
+import { labelsFor, sandboxName } from "../cloud/labels.ts";
+import { request, requestIfPresent, snapshotMissing } from "../cloud/request.ts";
+import { change, connect, DAYTONA, find, remove } from "./account.ts";
+import { type ParsedOptions, resourcesOf } from "./options.ts";
+import { toSandbox } from "./sandbox.ts";
+
+type Env = BaseEnvironment<ParsedOptions>;
+
+export async function open(env: Env, signal: AbortSignal): Promise<Sandbox> {
+  const daytona = connect(env.options.target);
+  const found = env.options.persistent ? await find(daytona, sandboxName(env)) : undefined;
+  if (found) await resume(env, found);
+  return { ...toSandbox(env, daytona, found ?? (await create(env, daytona, signal))), created: !found };
+}
+
+async function create(env: Env, daytona: Daytona, signal: AbortSignal): Promise<Remote> {
+  const { snapshot, image, network, persistent, startTimeoutMs } = env.options;
+  if (snapshot) await prepareSnapshot(daytona, snapshot.id, env.options);
+  const name = sandboxName(env);
+  const params = {
+    name,
+    labels: { ...labelsFor(env), ...originLabels(env, fixedSettings(env.options)) },
+    networkBlockAll: network !== true,
+    autoStopInterval: lifetimeMinutes(env.options),
+    // To Daytona, 0 means "as soon as it stops", and -1 "never".
+    autoDeleteInterval: persistent ? -1 : 0,
+    ...(snapshot ? { snapshot: snapshot.id } : { image, resources: resourcesOf(env.options) }),
+  };
+  const findOwn = async () => {
+    const remote = await find(daytona, name);
+    return isMadeBy(env, remote?.labels) ? remote : undefined;
+  };
+  // Our own limit comes first, and the SDK's only ends its polling.
+  const timeout = startTimeoutMs / 1000 + 5;
+  let attempts = 0;
+  const send = async () => {
+    // The SDK creates and then polls, so a rate limit may have struck when the sandbox was already there.
+    const made = attempts++ > 0 ? await findOwn() : undefined;
+    await made?.waitUntilStarted(timeout);
+    return made ?? daytona.create(params, { timeout });
+  };
+  const discard = async (made: Remote | undefined) => {
+    const remote = made ?? (await findOwn());
+    if (remote) await remove(remote);
+  };
+  return createOrDiscard(env, { create: (stop) => request(DAYTONA, send, { signal: stop }), discard }, signal);
+}
+
+/** A snapshot fixes the resources, and Daytona puts one that has long been unused to sleep. */
+async function prepareSnapshot({ snapshot: snapshots }: Daytona, id: string, options: ParsedOptions): Promise<void> {
+  const snapshot = await requestIfPresent(DAYTONA, () => snapshots.get(id));
+  if (!snapshot || snapshot.state === "removing") throw snapshotMissing(DAYTONA, id);
+  const has = { cpu: snapshot.cpu, memory: snapshot.mem, disk: snapshot.disk, gpu: snapshot.gpu };
+  const wanted = resourcesOf(options);
+  const other = (["cpu", "memory", "disk", "gpu"] as const).find((name) => (wanted[name] ?? has[name]) !== has[name]);
+  if (other) {
+    const message = `A Daytona snapshot fixes ${other}, and this one has ${has[other]}. Remove that setting.`;
+    throw new GuesthouseError("unsupported", message);
+  }
+  if (snapshot.state === "inactive") await change(() => snapshots.activate(snapshot));
+}
+
+async function resume(env: Env, remote: Remote): Promise<void> {
+  refuseChanges(remote.labels, fixedSettings(env.options));
+  const minutes = lifetimeMinutes(env.options);
+  if (remote.autoStopInterval !== minutes) await change(() => remote.setAutostopInterval(minutes));
+  if (remote.state === "started") return;
+  env.progress({ message: "Starting the sandbox" });
+  await change(() => remote.start(env.options.startTimeoutMs / 1000));
+}
+
+function fixedSettings(options: ParsedOptions): FixedSettings {
+  return { image: options.image, ...resourcesOf(options), target: options.target, network: options.network === true };
+}
+
+function lifetimeMinutes({ lifetimeMs }: ParsedOptions): number {
+  return Math.ceil(lifetimeMs / 60_000);
+}

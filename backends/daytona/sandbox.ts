@@ -1,0 +1,42 @@
+import { randomUUID } from "node:crypto";
+import { Readable } from "node:stream";
+import type { Daytona, Sandbox as Remote } from "@daytonaio/sdk";
+import type { Sandbox } from "../../src/environment/backend.ts";
+import type { BaseEnvironment } from "../../src/environment/base.ts";
+import { keepAlive, WORK_FOLDER } from "../cloud/options.ts";
+import { request } from "../cloud/request.ts";
+import { spool } from "../cloud/spool.ts";
+import { CHANGE_TIMEOUT_SECONDS, change, DAYTONA, find, isAtRest, remove, SNAPSHOT_PREFIX } from "./account.ts";
+import type { ParsedOptions } from "./options.ts";
+import { Sessions } from "./sessions.ts";
+
+export function toSandbox(env: BaseEnvironment<ParsedOptions>, daytona: Daytona, remote: Remote): Sandbox {
+  const { lifetimeMs, startTimeoutMs } = env.options;
+  const repeat = <Result>(send: () => Promise<Result>) => request(DAYTONA, send, { repeatable: true });
+  const sessions = new Sessions(daytona, remote);
+  return {
+    id: remote.id,
+    cwd: WORK_FOLDER,
+    startProcess: (argv, signal) => sessions.start(argv, signal),
+    async stop() {
+      await Promise.allSettled([sessions.endAll()]);
+      await change(async () => {
+        const now = await find(daytona, remote.id);
+        if (now && !isAtRest(now)) await now.stop(CHANGE_TIMEOUT_SECONDS);
+      });
+    },
+    destroy: () => remove(remote),
+    keepAlive: keepAlive(lifetimeMs, () => repeat(() => remote.refreshActivity())),
+    bulk: {
+      upload: (path, data) =>
+        spool(data, (blob) => repeat(() => remote.fs.uploadFileStream(Readable.fromWeb(blob.stream()), path))),
+      download: (path) => repeat(() => remote.fs.downloadFileStream(path)),
+    },
+    async snapshot() {
+      await sessions.endAll();
+      const name = SNAPSHOT_PREFIX + randomUUID();
+      await request(DAYTONA, () => remote.createSnapshot(name, startTimeoutMs / 1000));
+      return name;
+    },
+  };
+}

@@ -1,0 +1,91 @@
+import { randomUUID } from "node:crypto";
+import type { Daytona, Sandbox as Remote } from "@daytonaio/sdk";
+import { abortable, deferred } from "../../src/environment/abort.ts";
+import { toGuesthouseError } from "../../src/environment/errors.ts";
+import { quoteAll } from "../../src/environment/shell/quote.ts";
+import { RemoteProcess } from "../cloud/process.ts";
+import { followLog, type Log } from "../cloud/replay.ts";
+import { request, requestIfPresent, sandboxLost } from "../cloud/request.ts";
+import { DAYTONA, find } from "./account.ts";
+
+/** Runs each process in a Daytona session of its own, since deleting its session is the only way to end one. */
+export class Sessions {
+  readonly #daytona: Daytona;
+  readonly #remote: Remote;
+  readonly #open = new Map<string, RemoteProcess>();
+
+  constructor(daytona: Daytona, remote: Remote) {
+    this.#daytona = daytona;
+    this.#remote = remote;
+  }
+
+  async start(argv: readonly string[], signal: AbortSignal): Promise<RemoteProcess> {
+    const api = this.#remote.process;
+    const id = await this.#create(signal);
+    // Input is refused until the command has begun, which its first line tells.
+    const command = { command: `echo >&2; ${quoteAll(argv)}`, runAsync: true, suppressInputEcho: true };
+    const begun = deferred();
+    let commandId: string;
+    const process = new RemoteProcess({
+      async write(data): Promise<void> {
+        await abortable(begun.promise, process.signal);
+        const send = () => api.sendSessionCommandInput(id, commandId, data.toString());
+        await request(DAYTONA, send, { signal: process.signal });
+      },
+      release: () => this.#delete(id),
+    });
+    this.#open.set(id, process);
+    try {
+      commandId = (await request(DAYTONA, () => api.executeSessionCommand(id, command), { signal })).cmdId;
+    } catch (error) {
+      process.close();
+      throw error;
+    }
+    return process.follow(followLog(process, this.#log(id, commandId, begun.resolve)));
+  }
+
+  /** A session's log lies on the sandbox's disk and holds the values of variables, so none may be saved with it. */
+  async endAll(): Promise<void> {
+    for (const process of this.#open.values()) process.fail(new Error("the sandbox is being saved"));
+    await Promise.all([...this.#open.keys()].map((id) => this.#delete(id)));
+  }
+
+  async #create(signal: AbortSignal): Promise<string> {
+    const send = async () => {
+      const id = `guesthouse-${randomUUID()}`;
+      await this.#remote.process.createSession(id);
+      return id;
+    };
+    try {
+      return await request(DAYTONA, send, { repeatable: true, signal });
+    } catch (error) {
+      // The proxy in front of a sandbox has no one answer for a sandbox that has stopped.
+      const { id } = this.#remote;
+      const [now] = signal.aborted ? [] : await Promise.allSettled([find(this.#daytona, id)]);
+      if (now?.status === "fulfilled" && now.value?.state !== "started") throw sandboxLost(DAYTONA, id, error);
+      throw toGuesthouseError(error, "backend_error", "Nothing was run, as Daytona could not open a session");
+    }
+  }
+
+  #log(id: string, commandId: string, onBegun: () => void): Log {
+    const api = this.#remote.process;
+    return {
+      read: (print) =>
+        api.getSessionCommandLogs(
+          id,
+          commandId,
+          (text) => print("stdout", text),
+          (text) => print("stderr", text).then(onBegun),
+        ),
+      async hasEnded() {
+        const { exitCode } = await request(DAYTONA, () => api.getSessionCommand(id, commandId), { repeatable: true });
+        return typeof exitCode === "number";
+      },
+    };
+  }
+
+  async #delete(id: string): Promise<void> {
+    await requestIfPresent(DAYTONA, () => this.#remote.process.deleteSession(id));
+    this.#open.delete(id);
+  }
+}

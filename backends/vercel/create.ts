@@ -1,0 +1,71 @@
+import { Sandbox as Remote } from "@vercel/sandbox";
+import type { BaseEnvironment } from "../../src/environment/base.ts";
+import { createOrDiscard } from "../cloud/create.ts";
+import { type FixedSettings, isMadeBy, originLabels, refuseChanges } from "../cloud/fixed-settings.ts";
+import { labelsFor } from "../cloud/labels.ts";
+import { WORK_FOLDER } from "../cloud/options.ts";
+import { request, snapshotMissing, stateLost } from "../cloud/request.ts";
+import { imageOf, type ParsedOptions, vcpusOf } from "./options.ts";
+import type { Project } from "./project.ts";
+import { detailOf, VERCEL } from "./vendor.ts";
+
+/** Vercel's own images run as a user who needs sudo to make a folder at the root. */
+const MAKE_FOLDER = 'mkdir -p "$0" || sudo -n install -d -o "$(id -u)" -g "$(id -g)" "$0"';
+
+export type Env = BaseEnvironment<ParsedOptions>;
+
+export async function create(
+  env: Env,
+  project: Project,
+  { name, snapshotId }: { name: string; snapshotId: string | undefined },
+  signal: AbortSignal,
+): Promise<Remote> {
+  const { options } = env;
+  if (snapshotId && !(await project.findSnapshot(snapshotId))) throw snapshotMissing(VERCEL, snapshotId);
+  if (!snapshotId && !options.image && options.runtime === "python3.13") {
+    env.warn(`Vercel has no image for the runtime python3.13, so ${imageOf(options)} is used. Set image to choose.`);
+  }
+  const vcpus = vcpusOf(options);
+  const send = () =>
+    Remote.create({
+      ...project.connection,
+      ...(snapshotId ? { source: { type: "snapshot", snapshotId } } : { image: imageOf(options) }),
+      ...(options.persistent && { snapshotExpiration: 0, keepLastSnapshots: { count: 1 } }),
+      name,
+      tags: { ...labelsFor(env), ...originLabels(env, fixedSettings(options)) },
+      timeout: Math.ceil(options.lifetimeMs),
+      persistent: options.persistent,
+      resources: vcpus ? { vcpus } : undefined,
+      region: options.region,
+      networkPolicy: options.network === true ? "allow-all" : "deny-all",
+    });
+  const createReady = async (stop: AbortSignal) => {
+    const remote = await request(VERCEL, send, { signal: stop });
+    const command = { cmd: "sh", args: ["-c", MAKE_FOLDER, WORK_FOLDER], signal: stop };
+    // If it fails, the core tells why the folder cannot be entered, and only if no other was chosen.
+    const prepare = async () =>
+      (await remote.currentSession().runCommand({ ...command, detached: true })).wait({ signal: stop });
+    await request(VERCEL, prepare, { repeatable: true, signal: stop });
+    return remote;
+  };
+  const discard = async (made: Remote | undefined) => {
+    const remote = made ?? (await project.find(name));
+    if (isMadeBy(env, remote?.tags)) await project.remove(remote);
+  };
+  return createOrDiscard(env, { create: createReady, discard }, signal);
+}
+
+/** The SDK's `getOrCreate` is of no use here: it puts an empty sandbox in place of one whose snapshot is gone. */
+export async function resume(env: Env, project: Project, found: Remote, signal: AbortSignal): Promise<Remote> {
+  refuseChanges(found.tags, fixedSettings(env.options));
+  const send = () => Remote.get({ ...project.connection, name: found.name, resume: true });
+  try {
+    return await request(VERCEL, send, { repeatable: true, signal });
+  } catch (error) {
+    throw detailOf(error).code === "snapshot_not_found" ? stateLost(VERCEL, env.options.taskId, error) : error;
+  }
+}
+
+function fixedSettings(options: ParsedOptions): FixedSettings {
+  return { image: imageOf(options), cpu: vcpusOf(options), region: options.region, network: options.network === true };
+}

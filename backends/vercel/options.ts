@@ -1,0 +1,41 @@
+import { z } from "zod";
+import { GiB, sizeSchema } from "../../src/environment/units.ts";
+import { cloudOptionsSchema } from "../cloud/options.ts";
+
+const MEMORY_PER_CPU = 2 * GiB;
+const DEFAULT_IMAGE = "vercel/sandbox/universal";
+
+/** Vercel has replaced its runtimes with images. The default one has Node 24, and Python for the resident. */
+const RUNTIME_IMAGES = {
+  node22: "vercel/sandbox/node:22",
+  node24: DEFAULT_IMAGE,
+  node26: "vercel/sandbox/node:26",
+  "python3.13": "vercel/sandbox/python:3.14",
+};
+
+export const vercelOptionsSchema = cloudOptionsSchema.extend({
+  image: z.string().min(1).optional().describe(`An image in Vercel's registry. By default, ${DEFAULT_IMAGE}.`),
+  runtime: z
+    .enum(["node22", "node24", "node26", "python3.13"])
+    .optional()
+    .describe("The older way to choose an image. It is read only if there is no image."),
+  cpu: z.number().min(1, "expected at least 1, as Vercel has no less").optional().describe("The most cores to use."),
+  memory: sizeSchema
+    .refine((bytes) => bytes >= MEMORY_PER_CPU, 'expected at least "2GB", as Vercel has no less')
+    .optional()
+    .describe("The most memory that the sandbox may use. Vercel gives 2 GB with each core."),
+  region: z.string().min(1).optional().describe("Where the sandbox runs, such as iad1 or fra1."),
+});
+
+export type VercelSandboxOptions = z.input<typeof vercelOptionsSchema>;
+export type ParsedOptions = z.output<typeof vercelOptionsSchema>;
+
+export function imageOf({ image, runtime = "node24" }: ParsedOptions): string {
+  return image ?? RUNTIME_IMAGES[runtime];
+}
+
+/** The largest size within both ceilings. Vercel has one core, or an even number of them. */
+export function vcpusOf({ cpu = Infinity, memory = Infinity }: ParsedOptions): number | undefined {
+  const most = Math.min(cpu, memory / MEMORY_PER_CPU);
+  return most === Infinity ? undefined : Math.max(1, 2 * Math.floor(most / 2));
+}

@@ -1,0 +1,133 @@
+import { Readable } from "node:stream";
+import { buffer } from "node:stream/consumers";
+import type { Sandbox as Remote, Session } from "@vercel/sandbox";
+import type { Sandbox } from "../../src/environment/backend.ts";
+import { GuesthouseError } from "../../src/environment/errors.ts";
+import { sandboxName } from "../cloud/labels.ts";
+import { keepAlive, WORK_FOLDER } from "../cloud/options.ts";
+import type { RemoteProcess } from "../cloud/process.ts";
+import { request, sandboxLost } from "../cloud/request.ts";
+import { create, type Env, resume } from "./create.ts";
+import { startProcess } from "./process.ts";
+import { idOf, Project } from "./project.ts";
+import { detailOf, VERCEL } from "./vendor.ts";
+
+const MIN_EXTENSION_MS = 1000;
+
+export async function open(env: Env, signal: AbortSignal): Promise<Sandbox> {
+  const project = new Project();
+  const name = sandboxName(env);
+  const found = env.options.persistent ? await project.find(name) : undefined;
+  const remote = found
+    ? await resume(env, project, found, signal)
+    : await create(env, project, { name, snapshotId: env.options.snapshot?.id }, signal);
+  const sandbox = new VercelSandbox(env, project, remote, { created: !found, closing: signal });
+  // A session that was left running, or that was made with a shorter lifetime, may not last until the first renewal.
+  if (found) await sandbox.keepAlive.renew().catch((error: Error) => env.warn(error.message));
+  return sandbox;
+}
+
+/** Every call goes to the SDK's session. Its sandbox would resume in silence, with no processes and maybe no files. */
+class VercelSandbox implements Sandbox {
+  readonly id: string;
+  readonly cwd = WORK_FOLDER;
+  readonly created: boolean;
+  readonly keepAlive: NonNullable<Sandbox["keepAlive"]>;
+  readonly #env: Env;
+  readonly #project: Project;
+  readonly #closing: AbortSignal;
+  readonly #processes = new Set<RemoteProcess>();
+  #remote: Remote;
+  #saving: Promise<unknown> = Promise.resolve();
+  #generation = 0;
+
+  constructor(env: Env, project: Project, remote: Remote, start: { created: boolean; closing: AbortSignal }) {
+    this.id = idOf(remote);
+    this.created = start.created;
+    this.keepAlive = keepAlive(env.options.lifetimeMs, () => this.#renew());
+    this.#env = env;
+    this.#project = project;
+    this.#closing = start.closing;
+    this.#remote = remote;
+  }
+
+  readonly bulk = {
+    upload: async (path: string, data: Readable) => {
+      const files = [{ path, content: await buffer(data), mode: 0o600 }];
+      await this.#repeat((session) => session.writeFiles(files));
+    },
+    download: async (path: string) => {
+      const data = await this.#repeat((session) => session.readFile({ path }));
+      if (!data) throw new GuesthouseError("ENOENT", `The sandbox has no file ${path}.`);
+      return Readable.from(data, { objectMode: false });
+    },
+  };
+
+  async startProcess(argv: readonly string[], signal: AbortSignal): Promise<RemoteProcess> {
+    const process = await this.#withSession((session) => startProcess(session, argv, signal));
+    this.#processes.add(process);
+    process.signal.addEventListener("abort", () => this.#processes.delete(process));
+    return process;
+  }
+
+  async stop(): Promise<void> {
+    await request(VERCEL, () => this.#remote.stop(), { repeatable: true }).catch((error: unknown) => {
+      if (!hasStopped(error)) throw error;
+    });
+  }
+
+  async destroy(): Promise<void> {
+    await this.#saving;
+    await this.#project.remove(this.#remote);
+  }
+
+  async snapshot(): Promise<string> {
+    if (this.#env.options.persistent) {
+      const message =
+        "Vercel keeps only the newest snapshot of a persistent sandbox, so this one would be lost when the sandbox " +
+        "next stops. Take snapshots of a sandbox that is not persistent.";
+      throw new GuesthouseError("unsupported", message);
+    }
+    const saving = this.#saving.then(() => this.#saveAndGoOn());
+    this.#saving = Promise.allSettled([saving]);
+    return saving;
+  }
+
+  /** Vercel stops a sandbox to copy it, so a new one is made from the copy to take its place. */
+  async #saveAndGoOn(): Promise<string> {
+    const stopped = this.#remote;
+    for (const process of this.#processes) process.fail(new Error("the sandbox is being saved"));
+    const { snapshotId } = await request(VERCEL, () => stopped.currentSession().snapshot({ expiration: 0 }));
+    await this.#project.snapshots.set(snapshotId, Date.now());
+    const name = `${this.id}-${++this.#generation}`;
+    this.#remote = await create(this.#env, this.#project, { name, snapshotId }, this.#closing);
+    await this.#project.remove(stopped);
+    return snapshotId;
+  }
+
+  /** An extension adds to the time that is left, so only what has been used is asked for. */
+  #renew(): Promise<void> {
+    return this.#repeat(async (session) => {
+      const usedMs = Math.ceil(Date.now() + this.#env.options.lifetimeMs - Number(this.#remote.expiresAt));
+      if (usedMs >= MIN_EXTENSION_MS) await session.extendTimeout(usedMs);
+    });
+  }
+
+  #repeat<Result>(send: (session: Session) => Promise<Result>): Promise<Result> {
+    return this.#withSession((session) => request(VERCEL, () => send(session), { repeatable: true }));
+  }
+
+  async #withSession<Result>(use: (session: Session) => Promise<Result>): Promise<Result> {
+    await this.#saving;
+    try {
+      return await use(this.#remote.currentSession());
+    } catch (error) {
+      throw hasStopped(error) ? sandboxLost(VERCEL, this.id, error) : error;
+    }
+  }
+}
+
+function hasStopped(error: unknown): boolean {
+  const status = VERCEL.statusOf(error);
+  return status === 404 || status === 410 || /^sandbox_(stopping|snapshotting)$/.test(detailOf(error).code ?? "");
+}

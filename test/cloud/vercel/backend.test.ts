@@ -1,0 +1,100 @@
+import { randomBytes } from "node:crypto";
+import { Readable } from "node:stream";
+import { buffer } from "node:stream/consumers";
+import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { check, until } from "../../../src/conformance/case.ts";
+import { testCloudBehaviours } from "../support/behaviours.ts";
+import { describeCloud } from "../support/setup.ts";
+import { VercelStandIn } from "./stand-in.ts";
+
+const standIn = new VercelStandIn();
+const create = (options = {}) => standIn.environment({ autoSourceBashrc: false, ...options });
+
+describeCloud("vercel_sandbox", standIn, () => {
+  describe("as every cloud", () => testCloudBehaviours(standIn));
+
+  describe("in particular", () => {
+    afterEach(() => {
+      vi.unstubAllEnvs();
+      return standIn.reset();
+    });
+
+    test.each([
+      [{}, { image: "vercel/sandbox/universal", persistent: false, networkPolicy: { mode: "deny-all" } }],
+      [
+        { cpu: 1, memory: "5120MB", runtime: "node22" },
+        { resources: { vcpus: 1 }, image: "vercel/sandbox/node:22" },
+      ],
+      [
+        { cpu: 8, memory: "10GB", image: "mine:1", runtime: "node24", region: "fra1", network: true },
+        { resources: { vcpus: 4 }, image: "mine:1", region: "fra1", networkPolicy: { mode: "allow-all" } },
+      ],
+    ])("%o maps to Vercel's settings", async (options, request) => {
+      await using env = create(options);
+      await env.start();
+      expect(standIn.running()[0].request).toMatchObject(request);
+    });
+
+    test.each([{ cpu: 0.5 }, { memory: "1GB" }, { disk: "5GB" }, { gpu: 1 }])("%o is refused by name", (options) => {
+      expect(() => create(options)).toThrow(Object.keys(options)[0]);
+    });
+
+    test("an OIDC token is enough", async () => {
+      // It is far from expiry, so the SDK does not ask anyone to refresh it.
+      const claims = { owner_id: "team_2", project_id: "prj_2", exp: Math.floor(Date.now() / 1000) + 86_400 };
+      const before = standIn.token;
+      onTestFinished(() => void Object.assign(standIn, { token: before }));
+      standIn.token = `e30.${Buffer.from(JSON.stringify(claims)).toString("base64url")}.unsigned`;
+      vi.stubEnv("VERCEL_TOKEN", undefined).stubEnv("VERCEL_OIDC_TOKEN", standIn.token);
+      await using env = create();
+      await env.start();
+      expect(standIn.running()[0].request.projectId).toBe("prj_2");
+    });
+
+    test("a sandbox whose time ran out is not resumed in silence", async () => {
+      await using env = create();
+      const { driver } = await env.session();
+      await standIn.endSession(standIn.running()[0]);
+      await until("the link is seen to be broken", () => driver.closed);
+      await expect(env.execute("true")).rejects.toMatchObject({ code: "sandbox_lost" });
+      expect(standIn.running()).toEqual([]);
+    });
+
+    test("a command survives more dropped streams than the SDK does", async () => {
+      await using env = create();
+      const process = await env.spawn("cat");
+      const output = buffer(process.stdout);
+      for (let drop = 0; drop < 5; drop++) {
+        await process.write(`${drop}`);
+        await until("the log is followed", () => standIn.streams.size > 0);
+        standIn.dropStreams();
+        await check(env, "true");
+      }
+      await process.end();
+      expect(String(await output)).toBe("01234");
+    });
+
+    test("bulk transfers carry every byte, also past a rate limit", async () => {
+      await using env = create();
+      const { bulk } = (await env.session()).sandbox;
+      const bytes = randomBytes(300_000);
+      standIn.traffic.inject("upload", { status: 429 });
+      await bulk.upload("/tmp/parcel", Readable.from([bytes]));
+      expect((await buffer(await bulk.download("/tmp/parcel"))).equals(bytes)).toBe(true);
+    });
+
+    test("a snapshot leaves one sandbox, and outlives it", async () => {
+      const env = create();
+      const { id } = await env.snapshot();
+      expect(standIn.boxes.size).toBe(1);
+      await env.cleanup();
+      expect([standIn.boxes.size, [...standIn.snapshots.keys()]]).toEqual([0, [id]]);
+    });
+
+    test("a persistent sandbox refuses a snapshot that Vercel would later delete", async () => {
+      await using env = create({ persistent: true });
+      await expect(env.snapshot()).rejects.toMatchObject({ code: "unsupported" });
+      await check(env, "ls -A", { stdout: "" });
+    });
+  });
+});

@@ -1,0 +1,62 @@
+import type { ChildProcessWithoutNullStreams } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { EventEmitter, once } from "node:events";
+import type { ServerResponse } from "node:http";
+import type { Box } from "../support/stand-in.ts";
+import { Refusal } from "../support/traffic.ts";
+
+/** A command at Vercel. Its output is text, kept whole and replayed to every reader; its input goes by offsets. */
+export class Command extends EventEmitter {
+  readonly record;
+  readonly ended: Promise<unknown>;
+  readonly #child: ChildProcessWithoutNullStreams;
+  readonly #log: string[] = [];
+  #written = 0;
+
+  constructor(box: Box, sessionId: string, { command: name, args, attachStdin }) {
+    super();
+    this.record = {
+      id: `cmd_${randomUUID()}`,
+      name,
+      args,
+      cwd: "/root",
+      sessionId,
+      exitCode: null,
+      startedAt: Date.now(),
+    };
+    this.#child = box.machine.spawn([name, ...args]);
+    if (!attachStdin) this.#child.stdin.end();
+    for (const stream of ["stdout", "stderr"] as const) {
+      this.#child[stream].setEncoding("utf8").on("data", (data) => {
+        this.#log.push(`${JSON.stringify({ stream, data })}\n`);
+        this.emit("line", this.#log.at(-1));
+      });
+    }
+    this.ended = once(this.#child, "close").then(([code]) => {
+      this.record.exitCode = code ?? 137;
+    });
+  }
+
+  async write({ data = "", offset = this.#written, close = false }) {
+    if (this.record.exitCode !== null) throw new Refusal(404, "command_not_running");
+    if (offset > this.#written) throw new Refusal(409, "stdin_offset_mismatch");
+    const fresh = Buffer.from(data, "base64").subarray(this.#written - offset);
+    this.#written += fresh.length;
+    if (fresh.length > 0) await new Promise((resolve) => this.#child.stdin.write(fresh, resolve));
+    if (close) this.#child.stdin.end();
+    return { command: this.record, bytesWritten: this.#written };
+  }
+
+  async follow(response: ServerResponse, streams: Set<() => void>) {
+    response.writeHead(200, { "content-type": "application/x-ndjson" }).flushHeaders();
+    const send = (line: string) => response.write(line);
+    const drop = () => response.destroy();
+    for (const line of this.#log) send(line);
+    this.on("line", send);
+    streams.add(drop);
+    await Promise.race([this.ended, once(response, "close")]);
+    this.off("line", send);
+    streams.delete(drop);
+    response.end();
+  }
+}
