@@ -22,8 +22,8 @@ export class Sessions {
   async start(argv: readonly string[], signal: AbortSignal): Promise<RemoteProcess> {
     const api = this.#remote.process;
     const id = await this.#create(signal);
-    // Input is refused until the command has begun, which its first line tells.
-    const command = { command: `echo >&2; ${quoteAll(argv)}`, runAsync: true, suppressInputEcho: true };
+    // Input is refused until the command has begun, which a blank line tells. The SDK holds back under three bytes.
+    const command = { command: `echo '   ' >&2; ${quoteAll(argv)}`, runAsync: true, suppressInputEcho: true };
     const begun = deferred();
     let commandId: string;
     const process = new RemoteProcess({
