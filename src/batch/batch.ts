@@ -1,0 +1,91 @@
+import type { Environment } from "../create.ts";
+import { abortable } from "../environment/abort.ts";
+import { GuesthouseError, hasCode } from "../environment/errors.ts";
+import type { Host } from "../host/host.ts";
+import type { EnvironmentPool } from "../pool/pool.ts";
+import { type Item, parseItem } from "./item.ts";
+import type { Line } from "./lines.ts";
+import type { OutputFile } from "./output-file.ts";
+import { type BatchResult, failure, type Outcome } from "./result.ts";
+
+/** With these errors, a command was certainly not run. */
+const REFUSALS = ["denied", "invalid_argument", "limit_exceeded", "unsupported", "sandbox_lost", "closed", "cancelled"];
+
+const UNKNOWN = new GuesthouseError(
+  "outcome_unknown",
+  "The batch ended while this item ran, so it may or may not have taken effect. To repeat it, add --retry-unknown.",
+);
+
+export interface BatchSetup {
+  pool: EnvironmentPool;
+  parallel: number;
+  timeoutMs: number | undefined;
+  signal: AbortSignal;
+  journal: Pick<OutputFile, "pastOf" | "start"> | undefined;
+  hostFor(environment: Environment): Promise<Host>;
+  onResult(result: BatchResult): void | Promise<void>;
+}
+
+/**
+ * Runs each line's item on the pool. A line is read only when there is room to run it. A bad line or a failing item
+ * is a result. If a sandbox cannot be started, the items that are under way finish, and the error is thrown.
+ */
+export async function runBatch(lines: AsyncIterator<Line>, setup: BatchSetup): Promise<void> {
+  let fatal: { error: unknown } | undefined;
+  async function work(): Promise<void> {
+    try {
+      while (!fatal && !setup.signal.aborted) {
+        const next = await abortable(lines.next(), setup.signal);
+        if (next.done || fatal) return;
+        await handle(next.value, setup);
+      }
+    } catch (error) {
+      if (!(setup.signal.aborted && hasCode(error, "cancelled"))) fatal ??= { error };
+    }
+  }
+  await Promise.all(Array.from({ length: setup.parallel }, work));
+  if (fatal) throw fatal.error;
+}
+
+async function handle(line: Line, setup: BatchSetup): Promise<void> {
+  const past = setup.journal?.pastOf(line) ?? "none";
+  if (past === "finished") return;
+  let item: Item | null;
+  try {
+    item = parseItem(line);
+  } catch (error) {
+    return setup.onResult({ line: line.number, id: null, ...failure("invalid", error) });
+  }
+  if (!item) return;
+  const report = (outcome: Outcome) => setup.onResult({ line: line.number, id: item.id ?? null, ...outcome });
+  if (past === "started") return report(failure("ambiguous", UNKNOWN));
+
+  await using lease = await setup.pool.acquire({ signal: setup.signal });
+  const perform = await prepare(item, lease.environment, setup);
+  if (setup.signal.aborted) return;
+  setup.journal?.start(line);
+  await report(await perform());
+}
+
+/** Does all that can fail before the item is recorded as started. */
+async function prepare(item: Item, environment: Environment, setup: BatchSetup): Promise<() => Promise<Outcome>> {
+  const { signal, timeoutMs } = setup;
+  if ("code" in item) {
+    const { id: _, ...request } = item;
+    const host = await setup.hostFor(environment);
+    return async () => ({ ...(await host.run(request, { signal })) });
+  }
+  const { id: _, command, ...options } = item;
+  return async () => {
+    try {
+      // The sandbox, and the spill file with it, is gone by the time that anyone reads this.
+      const { spillPath: _path, ...result } = await environment.execute(command, { timeoutMs, ...options, signal });
+      const ending = result.returncode === 0 ? "completed" : "failed";
+      return { disposition: result.status === "exited" ? ending : result.status, error: null, ...result };
+    } catch (error) {
+      // A sync can fail with the same codes after the command has run.
+      const neverRan = hasCode(error, ...REFUSALS) && !environment.sync.mappings.some(({ inPlace }) => !inPlace);
+      return failure(neverRan || hasCode(error, "denied") ? "not_started" : "ambiguous", error);
+    }
+  };
+}

@@ -1,0 +1,136 @@
+import { closeSync, createReadStream, existsSync, openSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { ZodError } from "zod";
+import { GuesthouseError } from "../environment/errors.ts";
+import { type Line, readLines } from "./lines.ts";
+import { type BatchDisposition, type BatchResult, resultSchema } from "./result.ts";
+
+const JOURNAL_HEADER = "guesthouse batch journal 1";
+const NEVER_RAN: BatchDisposition[] = ["not_started", "invalid"];
+const MAY_HAVE_RUN: BatchDisposition[] = ["ambiguous", "cancelled"];
+
+/** What an earlier process did with a line: gave its result, or started it and said no more. */
+export type Past = "none" | "started" | "finished";
+const PASTS: Past[] = ["none", "started", "finished"];
+
+export interface ResumeOptions {
+  resume?: boolean;
+  /** Repeat the items that may have run in part. */
+  retryUnknown?: boolean;
+}
+
+/**
+ * A batch's results, and beside them a journal of the lines that were started. Each is written before anything else
+ * happens, so the two tell what is left however the process ends. In memory, a line takes eight bytes.
+ */
+export class OutputFile implements Disposable {
+  readonly #path: string;
+  readonly #journalPath: string;
+  /** For each line, its past and the checksum of its text. */
+  #lines = new Uint32Array(1024);
+  #results = -1;
+  #journal = -1;
+
+  constructor(path: string) {
+    this.#path = path;
+    this.#journalPath = `${path}.journal`;
+  }
+
+  /** `onKept` hears of each earlier result that stands. */
+  async open({ resume, retryUnknown = false }: ResumeOptions, onKept: (result: BatchResult) => void): Promise<void> {
+    const hasResults = Boolean(statSync(this.#path, { throwIfNoEntry: false })?.size);
+    const hasJournal = existsSync(this.#journalPath);
+    if (hasResults && !resume) throw this.#refusal("holds results already. Go on with --resume, or name another file");
+    if (hasResults && !hasJournal) throw this.#refusal(`cannot be resumed without ${this.#journalPath}. Name another file`);
+    if (resume && hasJournal) await this.#readJournal(retryUnknown);
+    if (hasResults) await this.#keepResults(retryUnknown, onKept);
+    this.#results = openSync(this.#path, "a");
+    this.#journal = openSync(this.#journalPath, resume ? "a" : "w");
+    // The newline also ends an entry that a crash cut short.
+    writeFileSync(this.#journal, resume && hasJournal ? "\n" : `${JOURNAL_HEADER}\n`);
+  }
+
+  /** Throws if the line has changed since it was started. */
+  pastOf(line: Line): Past {
+    const past = PASTS[this.#lines[2 * line.number] ?? 0] ?? "none";
+    if (past === "none" || this.#lines[2 * line.number + 1] === checksumOf(line)) return past;
+    throw this.#refusal(`was made from another input: line ${line.number} has changed. Restore it, or name another file`);
+  }
+
+  start(line: Line): void {
+    writeFileSync(this.#journal, `${line.number} ${checksumOf(line)} started\n`);
+  }
+
+  finish(result: BatchResult): void {
+    writeFileSync(this.#results, `${JSON.stringify(result)}\n`);
+  }
+
+  [Symbol.dispose](): void {
+    for (const fd of [this.#results, this.#journal]) if (fd !== -1) closeSync(fd);
+  }
+
+  async #readJournal(retryUnknown: boolean): Promise<void> {
+    for await (const { number, bytes } of readLines(createReadStream(this.#journalPath))) {
+      if (number === 1 && String(bytes) !== JOURNAL_HEADER) throw this.#refusal("has a journal of another version. Upgrade Guesthouse");
+      const [, line, checksum, event] = /^(\d+) (\d+) (started|withdrawn)$/.exec(String(bytes)) ?? [];
+      if (line) this.#set(Number(line), event === "started" && !retryUnknown ? "started" : "none", Number(checksum));
+    }
+  }
+
+  /** Rewrites the results without those that will be made again, so that each line ends up with exactly one. */
+  async #keepResults(retryUnknown: boolean, onKept: (result: BatchResult) => void): Promise<void> {
+    const again = retryUnknown ? [...NEVER_RAN, ...MAY_HAVE_RUN] : NEVER_RAN;
+    const kept = openSync(`${this.#path}.new`, "w", statSync(this.#path).mode);
+    let torn: number | undefined;
+    try {
+      for await (const { number, bytes } of readLines(createReadStream(this.#path), Number.POSITIVE_INFINITY)) {
+        if (torn) throw this.#refusal(`is damaged at line ${torn}. Remove that line, or name another file`);
+        const result = parseResult(String(bytes));
+        if (!result) torn = number;
+        else if (again.includes(result.disposition)) this.#withdraw(result.line);
+        else {
+          this.#set(result.line, "finished");
+          writeFileSync(kept, `${bytes}\n`);
+          onKept(result);
+        }
+      }
+    } finally {
+      closeSync(kept);
+    }
+    renameSync(`${this.#path}.new`, this.#path);
+  }
+
+  #withdraw(line: number): void {
+    this.#set(line, "none");
+    writeFileSync(this.#journalPath, `\n${line} 0 withdrawn\n`, { flag: "a" });
+  }
+
+  #set(line: number, past: Past, checksum?: number): void {
+    if (2 * line >= this.#lines.length) {
+      const grown = new Uint32Array(4 * line);
+      grown.set(this.#lines);
+      this.#lines = grown;
+    }
+    this.#lines[2 * line] = PASTS.indexOf(past);
+    if (checksum !== undefined) this.#lines[2 * line + 1] = checksum;
+  }
+
+  #refusal(why: string): GuesthouseError {
+    return new GuesthouseError("invalid_argument", `${this.#path} ${why}.`);
+  }
+}
+
+/** It ignores the line end and a byte-order mark, which an editor may change. */
+function checksumOf({ bytes }: Line): number {
+  return createHash("sha256").update(String(bytes).trim()).digest().readUInt32BE();
+}
+
+/** Null for a line that a crash cut short. */
+function parseResult(text: string): BatchResult | null {
+  try {
+    return resultSchema.parse(JSON.parse(text));
+  } catch (error) {
+    if (error instanceof SyntaxError || error instanceof ZodError) return null;
+    throw error;
+  }
+}

@@ -1,0 +1,123 @@
+import { setMaxListeners } from "node:events";
+import { open } from "node:fs/promises";
+import type { Readable } from "node:stream";
+import { runBatch } from "../batch/batch.ts";
+import { readLines } from "../batch/lines.ts";
+import { OutputFile, type ResumeOptions } from "../batch/output-file.ts";
+import type { BatchDisposition, BatchResult } from "../batch/result.ts";
+import { GuesthouseError, toGuesthouseError } from "../environment/errors.ts";
+import { EnvironmentPool } from "../pool/pool.ts";
+import { hooksFor, readConfig, withRecords } from "./environment.ts";
+import { timeoutFlag } from "./flags.ts";
+import { type HostFlags, Hosts } from "./hosts.ts";
+import type { Invocation } from "./invocation.ts";
+import type { Terminal } from "./terminal.ts";
+
+const MAX_PARALLEL = 10_000;
+const MAX_REPORTED_LINES = 20;
+
+interface BatchFlags extends HostFlags, ResumeOptions {
+  output?: string;
+  parallel: string;
+  fresh?: boolean;
+}
+
+export async function batch(invocation: Invocation<BatchFlags>): Promise<number> {
+  const { args, options, terminal } = invocation;
+  const parallel = checkFlags(options);
+  const timeoutMs = timeoutFlag(options.timeout);
+  const config = await readConfig(invocation);
+  const input = await openInput(args[0] ?? "-");
+  const tally = new Tally(terminal, input);
+  using file = options.output === undefined ? undefined : new OutputFile(options.output);
+  await file?.open(options, (result) => tally.count(result)).catch((error: unknown) => {
+    throw toGuesthouseError(error, "invalid_argument", "--output cannot be used");
+  });
+
+  terminal.catchSignals();
+  setMaxListeners(0, terminal.signal);
+  const lease = options.fresh ? "fresh" : "reused";
+  // The progress line is the batch's own.
+  const context = { ...hooksFor(terminal), onProgress: undefined };
+  await using hosts = new Hosts(config, options, terminal);
+  await using pool = new EnvironmentPool(withRecords(config.environment), { size: parallel, lease }, context);
+  try {
+    tally.show();
+    await runBatch(readLines(input.stream), {
+      pool,
+      parallel,
+      timeoutMs,
+      signal: terminal.signal,
+      journal: file,
+      hostFor: (environment) => hosts.on(environment),
+      async onResult(result) {
+        if (file) file.finish(result);
+        else await terminal.write("stdout", `${JSON.stringify(result)}\n`);
+        tally.count(result);
+        tally.show();
+      },
+    });
+  } finally {
+    terminal.say(`${tally.summary()}.${terminal.signal.aborted && file ? " To do the rest, add --resume." : ""}`);
+  }
+  return tally.allCompleted ? 0 : 1;
+}
+
+function checkFlags({ parallel, output, resume, retryUnknown }: BatchFlags): number {
+  const refuse = (message: string) => new GuesthouseError("invalid_argument", message);
+  if (resume && output === undefined) throw refuse("--resume needs the file that holds the results. Name it with --output.");
+  if (retryUnknown && !resume) throw refuse("--retry-unknown goes with --resume.");
+  const count = Number(parallel);
+  if (Number.isInteger(count) && count >= 1 && count <= MAX_PARALLEL) return count;
+  throw refuse(`--parallel: expected a whole number from 1 to ${MAX_PARALLEL}.`);
+}
+
+interface Input {
+  stream: Readable & { bytesRead?: number };
+  size: number | undefined;
+}
+
+async function openInput(path: string): Promise<Input> {
+  if (path === "-") return { stream: process.stdin, size: undefined };
+  try {
+    const handle = await open(path);
+    const status = await handle.stat();
+    if (status.isDirectory()) throw new Error("it is a folder");
+    // Small reads keep the progress bar close to the work.
+    return { stream: handle.createReadStream({ highWaterMark: Math.max(64, Math.min(65_536, status.size >> 7)) || undefined }), size: status.size };
+  } catch (error) {
+    throw toGuesthouseError(error, "invalid_argument", `Cannot read ${path}`);
+  }
+}
+
+/** Counts the results by disposition, for the progress line and the summary. */
+class Tally {
+  readonly #terminal: Terminal;
+  readonly #input: Input;
+  readonly #counts = new Map<BatchDisposition, number>();
+
+  constructor(terminal: Terminal, input: Input) {
+    this.#terminal = terminal;
+    this.#input = input;
+  }
+
+  get allCompleted(): boolean {
+    return [...this.#counts.keys()].every((disposition) => disposition === "completed");
+  }
+
+  count({ disposition, error }: BatchResult): void {
+    const count = (this.#counts.get(disposition) ?? 0) + 1;
+    this.#counts.set(disposition, count);
+    if (disposition === "invalid" && count <= MAX_REPORTED_LINES) this.#terminal.warn(Object(error).message);
+  }
+
+  show(): void {
+    const { stream, size } = this.#input;
+    this.#terminal.status.show({ message: this.summary(), done: stream.bytesRead, total: size });
+  }
+
+  summary(): string {
+    const counts = [...this.#counts].sort(([, a], [, b]) => b - a);
+    return counts.map(([disposition, count]) => `${count} ${disposition}`).join(", ") || "No results";
+  }
+}
