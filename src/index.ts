@@ -47,4 +47,5 @@ export {
 } from "./host/replay.ts";
 export { type CapabilitySources, type OpenCapabilities, openCapabilities } from "./host/sources/index.ts";
 export * from "./policy/index.ts";
+export { EnvironmentPool, type Lease, type PoolOptions } from "./pool/pool.ts";
 export * from "./records/index.ts";

@@ -9,8 +9,7 @@ const LAYERS = [
   ["src/host"],
   ["src/create.ts"],
   ["src/config", "src/conformance", "src/pool"],
-  ["src/tools"],
-  ["src/server"],
+  ["src/batch"],
   ["src/cli", "src/index.ts"],
 ];
 

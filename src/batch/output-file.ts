@@ -1,5 +1,5 @@
-import { closeSync, createReadStream, existsSync, openSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { createHash } from "node:crypto";
+import { closeSync, createReadStream, existsSync, openSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { ZodError } from "zod";
 import { GuesthouseError } from "../environment/errors.ts";
 import { type Line, readLines } from "./lines.ts";
@@ -41,7 +41,8 @@ export class OutputFile implements Disposable {
     const hasResults = Boolean(statSync(this.#path, { throwIfNoEntry: false })?.size);
     const hasJournal = existsSync(this.#journalPath);
     if (hasResults && !resume) throw this.#refusal("holds results already. Go on with --resume, or name another file");
-    if (hasResults && !hasJournal) throw this.#refusal(`cannot be resumed without ${this.#journalPath}. Name another file`);
+    if (hasResults && !hasJournal)
+      throw this.#refusal(`cannot be resumed without ${this.#journalPath}. Name another file`);
     if (resume && hasJournal) await this.#readJournal(retryUnknown);
     if (hasResults) await this.#keepResults(retryUnknown, onKept);
     this.#results = openSync(this.#path, "a");
@@ -54,7 +55,9 @@ export class OutputFile implements Disposable {
   pastOf(line: Line): Past {
     const past = PASTS[this.#lines[2 * line.number] ?? 0] ?? "none";
     if (past === "none" || this.#lines[2 * line.number + 1] === checksumOf(line)) return past;
-    throw this.#refusal(`was made from another input: line ${line.number} has changed. Restore it, or name another file`);
+    throw this.#refusal(
+      `was made from another input: line ${line.number} has changed. Restore it, or name another file`,
+    );
   }
 
   start(line: Line): void {
@@ -71,7 +74,8 @@ export class OutputFile implements Disposable {
 
   async #readJournal(retryUnknown: boolean): Promise<void> {
     for await (const { number, bytes } of readLines(createReadStream(this.#journalPath))) {
-      if (number === 1 && String(bytes) !== JOURNAL_HEADER) throw this.#refusal("has a journal of another version. Upgrade Guesthouse");
+      if (number === 1 && String(bytes) !== JOURNAL_HEADER)
+        throw this.#refusal("has a journal of another version. Upgrade Guesthouse");
       const [, line, checksum, event] = /^(\d+) (\d+) (started|withdrawn)$/.exec(String(bytes)) ?? [];
       if (line) this.#set(Number(line), event === "started" && !retryUnknown ? "started" : "none", Number(checksum));
     }

@@ -5,7 +5,16 @@ import { GuesthouseError, messageOf } from "../environment/errors.ts";
 export const resultSchema = z.looseObject({
   line: z.number().int().positive(),
   id: z.union([z.string(), z.number()]).nullable(),
-  disposition: z.enum(["completed", "failed", "guest_error", "timed_out", "cancelled", "ambiguous", "not_started", "invalid"]),
+  disposition: z.enum([
+    "completed",
+    "failed",
+    "guest_error",
+    "timed_out",
+    "cancelled",
+    "ambiguous",
+    "not_started",
+    "invalid",
+  ]),
 });
 
 /** One line of a batch's output. Its other fields are those of `execute`'s result, or of a Run's response. */

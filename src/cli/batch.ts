@@ -1,4 +1,3 @@
-import { setMaxListeners } from "node:events";
 import { open } from "node:fs/promises";
 import type { Readable } from "node:stream";
 import { runBatch } from "../batch/batch.ts";
@@ -30,17 +29,20 @@ export async function batch(invocation: Invocation<BatchFlags>): Promise<number>
   const input = await openInput(args[0] ?? "-");
   const tally = new Tally(terminal, input);
   using file = options.output === undefined ? undefined : new OutputFile(options.output);
-  await file?.open(options, (result) => tally.count(result)).catch((error: unknown) => {
-    throw toGuesthouseError(error, "invalid_argument", "--output cannot be used");
-  });
+  await file
+    ?.open(options, (result) => tally.count(result))
+    .catch((error: unknown) => {
+      throw toGuesthouseError(error, "invalid_argument", "--output cannot be used");
+    });
 
   terminal.catchSignals();
-  setMaxListeners(0, terminal.signal);
   const lease = options.fresh ? "fresh" : "reused";
-  // The progress line is the batch's own.
-  const context = { ...hooksFor(terminal), onProgress: undefined };
   await using hosts = new Hosts(config, options, terminal);
-  await using pool = new EnvironmentPool(withRecords(config.environment), { size: parallel, lease }, context);
+  await using pool = new EnvironmentPool(
+    withRecords(config.environment),
+    { size: parallel, lease },
+    hooksFor(terminal),
+  );
   try {
     tally.show();
     await runBatch(readLines(input.stream), {
@@ -65,7 +67,8 @@ export async function batch(invocation: Invocation<BatchFlags>): Promise<number>
 
 function checkFlags({ parallel, output, resume, retryUnknown }: BatchFlags): number {
   const refuse = (message: string) => new GuesthouseError("invalid_argument", message);
-  if (resume && output === undefined) throw refuse("--resume needs the file that holds the results. Name it with --output.");
+  if (resume && output === undefined)
+    throw refuse("--resume needs the file that holds the results. Name it with --output.");
   if (retryUnknown && !resume) throw refuse("--retry-unknown goes with --resume.");
   const count = Number(parallel);
   if (Number.isInteger(count) && count >= 1 && count <= MAX_PARALLEL) return count;
@@ -84,7 +87,8 @@ async function openInput(path: string): Promise<Input> {
     const status = await handle.stat();
     if (status.isDirectory()) throw new Error("it is a folder");
     // Small reads keep the progress bar close to the work.
-    return { stream: handle.createReadStream({ highWaterMark: Math.max(64, Math.min(65_536, status.size >> 7)) || undefined }), size: status.size };
+    const highWaterMark = status.isFile() ? Math.min(65_536, Math.ceil(status.size / 100) + 16) : undefined;
+    return { stream: handle.createReadStream({ highWaterMark }), size: status.size };
   } catch (error) {
     throw toGuesthouseError(error, "invalid_argument", `Cannot read ${path}`);
   }

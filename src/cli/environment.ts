@@ -1,7 +1,6 @@
 import { type Config, loadConfig } from "../config/load.ts";
-import { createEnvironment, type EnvironmentOptions } from "../create.ts";
+import { type CreateContext, createEnvironment, type Environment, type EnvironmentOptions } from "../create.ts";
 import type { Progress } from "../environment/backend.ts";
-import type { BaseEnvironment } from "../environment/base.ts";
 import { askForTrust, terminalApprover } from "./approve.ts";
 import type { Invocation } from "./invocation.ts";
 import type { Terminal } from "./terminal.ts";
@@ -15,23 +14,30 @@ export function readConfig({ options, terminal }: Invocation): Promise<Config> {
   });
 }
 
+/** The command line keeps records unless the config says otherwise. */
+export function withRecords(options: EnvironmentOptions): EnvironmentOptions {
+  return { records: true, ...options };
+}
+
+export function hooksFor(terminal: Terminal): Pick<CreateContext, "approve" | "onWarning"> {
+  return { approve: terminalApprover(terminal), onWarning: (message) => terminal.warn(message) };
+}
+
 /** Starts an environment, and cleans it up however `use` ends, a signal included. */
 export async function withEnvironment<Result>(
   options: EnvironmentOptions,
   terminal: Terminal,
-  use: (environment: BaseEnvironment) => Promise<Result>,
+  use: (environment: Environment) => Promise<Result>,
 ): Promise<Result> {
   const { status, signal } = terminal;
   terminal.catchSignals();
   status.show({ message: `Starting the ${options.backend} backend` });
   let started = false;
-  const recorded = { records: true, ...options };
-  const environment = await createEnvironment(recorded, {
+  const environment = await createEnvironment(withRecords(options), {
+    ...hooksFor(terminal),
     signal,
-    approve: terminalApprover(terminal),
     // After the start, what follows a finished step is the user's own work, which gets no spinner.
     onProgress: (progress) => (started && isFinished(progress) ? status.clear() : status.show(progress)),
-    onWarning: (message) => terminal.warn(message),
   });
   started = true;
   status.clear();

@@ -59,6 +59,16 @@ command("run <program.py>", async () => (await import("./run.ts")).run)
   .option("-t, --timeout <time>", "such as 30s or 5m (default: 1m)")
   .option("--json", "print the whole response");
 
+command("batch [file]", async () => (await import("./batch.ts")).batch)
+  .description("run commands and Python programs from JSON lines, and write one result a line")
+  .option("-o, --output <file>", "where the results go (default: stdout)")
+  .option("-j, --parallel <n>", "how many sandboxes work at once", "1")
+  .option("--fresh", "give each item a new sandbox, where otherwise they are reused")
+  .option("--resume", "do only what an earlier run with this --output left")
+  .option("--retry-unknown", "with --resume, repeat the items that were cut off")
+  .option("-w, --workspace <dir>", "a folder that the programs may read")
+  .option("-t, --timeout <time>", "for each item, such as 30s or 5m");
+
 command("sync <action>", async () => (await import("./sync.ts")).sync)
   .description("push, pull or show the status of the config's synced folders")
   .usage("[options] push|pull|status")

@@ -29,7 +29,14 @@ export async function shell(invocation: Invocation<PortFlags>): Promise<number> 
       env: { TERM: process.env.TERM ?? "xterm" },
       signal: terminal.signal,
     });
-    return attach(remote, terminal);
+    const closed = new AbortController();
+    const watching = environment.sync.watch({ signal: closed.signal }).catch((error: unknown) => terminal.fail(error));
+    try {
+      return await attach(remote, terminal);
+    } finally {
+      closed.abort();
+      await watching;
+    }
   });
 }
 

@@ -51,7 +51,10 @@ export class EnvironmentPool implements AsyncDisposable {
 
   constructor(environment: EnvironmentOptions, options: PoolOptions, context: Omit<CreateContext, "signal"> = {}) {
     if (environment.persistent) {
-      throw new GuesthouseError("invalid_argument", "A pool's sandboxes cannot share one persistent task. Remove persistent.");
+      throw new GuesthouseError(
+        "invalid_argument",
+        "A pool's sandboxes cannot share one persistent task. Remove persistent.",
+      );
     }
     this.#environmentOptions = environment;
     this.#options = validate(poolOptionsSchema, options, "options for the pool");
@@ -61,7 +64,12 @@ export class EnvironmentPool implements AsyncDisposable {
   }
 
   get stats(): Record<"idle" | "leased" | "starting" | "waiting", number> {
-    return { idle: this.#idle.length, leased: this.#leased.size, starting: this.#starting.size, waiting: this.#waiting.size };
+    return {
+      idle: this.#idle.length,
+      leased: this.#leased.size,
+      starting: this.#starting.size,
+      waiting: this.#waiting.size,
+    };
   }
 
   /** Waits for an environment. It throws if the queue is full, or if the sandbox that was started for it fails. */
@@ -76,7 +84,9 @@ export class EnvironmentPool implements AsyncDisposable {
     this.#waiting.add(waiter);
     using _ = onAbort(signal, () => {
       this.#waiting.delete(waiter);
-      waiter.reject(new GuesthouseError("cancelled", "The wait for a sandbox was cancelled.", { cause: signal?.reason }));
+      waiter.reject(
+        new GuesthouseError("cancelled", "The wait for a sandbox was cancelled.", { cause: signal?.reason }),
+      );
     });
     this.#balance();
     const member = await waiter.promise;
@@ -86,7 +96,10 @@ export class EnvironmentPool implements AsyncDisposable {
   }
 
   /** Runs `work` with an environment, and releases that afterwards. */
-  async use<Result>(work: (environment: Environment) => Promise<Result>, options?: { signal?: AbortSignal }): Promise<Result> {
+  async use<Result>(
+    work: (environment: Environment) => Promise<Result>,
+    options?: { signal?: AbortSignal },
+  ): Promise<Result> {
     await using lease = await this.acquire(options);
     return await work(lease.environment);
   }
@@ -131,7 +144,8 @@ export class EnvironmentPool implements AsyncDisposable {
     const coming = this.#idle.length + this.#starting.size;
     const wanted = this.#waiting.size + (this.#failing ? 0 : this.#options.spares);
     const room = this.#options.size - coming - this.#leased.size - this.#ending.size;
-    for (let lacking = Math.min(wanted - coming, room); lacking > 0; lacking--) this.#track(this.#starting, this.#start());
+    for (let lacking = Math.min(wanted - coming, room); lacking > 0; lacking--)
+      this.#track(this.#starting, this.#start());
   }
 
   async #start(): Promise<void> {
@@ -153,7 +167,10 @@ export class EnvironmentPool implements AsyncDisposable {
   }
 
   #end({ environment }: Member): Promise<void> {
-    return this.#track(this.#ending, environment.cleanup().catch((error: unknown) => environment.warn(messageOf(error))));
+    return this.#track(
+      this.#ending,
+      environment.cleanup().catch((error: unknown) => environment.warn(messageOf(error))),
+    );
   }
 
   #track(underWay: Set<Promise<void>>, work: Promise<void>): Promise<void> {

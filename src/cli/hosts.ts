@@ -1,0 +1,77 @@
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import type { GuestOptions } from "../config/host.ts";
+import type { Config } from "../config/load.ts";
+import type { BaseEnvironment } from "../environment/base.ts";
+import { GuesthouseError } from "../environment/errors.ts";
+import type { Host } from "../host/host.ts";
+import { timeoutFlag } from "./flags.ts";
+import type { Terminal } from "./terminal.ts";
+
+export interface HostFlags {
+  workspace?: string;
+  write?: boolean;
+  timeout?: string;
+}
+
+type Workspace = GuestOptions["workspace"];
+
+/** Makes a Host for each environment, as the config and the flags say. They share the config's capabilities. */
+export class Hosts implements AsyncDisposable {
+  readonly #config: Config;
+  readonly #flags: HostFlags;
+  readonly #terminal: Terminal;
+  readonly #hosts = new WeakMap<BaseEnvironment, Host>();
+  #shared: ReturnType<typeof openShared> | undefined;
+
+  constructor(config: Config, flags: HostFlags, terminal: Terminal) {
+    this.#config = config;
+    this.#flags = flags;
+    this.#terminal = terminal;
+  }
+
+  /** Reads the settings and starts the capabilities, which otherwise happens when the first Host is needed. */
+  open(): ReturnType<typeof openShared> {
+    this.#shared ??= openShared(this.#config, this.#flags, this.#terminal);
+    return this.#shared;
+  }
+
+  /** The Host closes when its environment does. */
+  async on(environment: BaseEnvironment): Promise<Host> {
+    const known = this.#hosts.get(environment);
+    if (known) return known;
+    const [{ Host }, { settings, opened }] = await Promise.all([import("../host/host.ts"), this.open()]);
+    const host = new Host({ ...settings, environment, capabilities: opened.capabilities });
+    environment.intercept({ close: () => host.close() });
+    this.#hosts.set(environment, host);
+    return host;
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    // If it could not be opened, whoever needed it has been told why.
+    const [shared] = await Promise.allSettled([this.#shared]);
+    if (shared.status === "fulfilled") await shared.value?.opened[Symbol.asyncDispose]();
+  }
+}
+
+async function openShared(config: Config, flags: HostFlags, terminal: Terminal) {
+  const timeoutMs = timeoutFlag(flags.timeout);
+  const guest = await config.guest();
+  const workspace = workspaceOf(flags, guest.workspace);
+  const sources = await config.capabilities();
+  const { openCapabilities } = await import("../host/sources/index.ts");
+  terminal.status.show({ message: "Starting the capabilities" });
+  const opened = await openCapabilities(sources, { signal: terminal.signal });
+  return { settings: { ...guest, workspace, limits: { ...guest.limits, ...(timeoutMs && { timeoutMs }) } }, opened };
+}
+
+/** A folder that is named on the command line is written to only with `--write`, whatever the config says of its own. */
+function workspaceOf({ workspace, write = false }: HostFlags, configured: Workspace): Workspace {
+  if (workspace === undefined) {
+    if (!write) return configured;
+    if (configured) return { ...configured, write };
+    throw new GuesthouseError("invalid_argument", "--write needs a folder. Name it with --workspace DIR.");
+  }
+  if (statSync(workspace, { throwIfNoEntry: false })?.isDirectory()) return { path: resolve(workspace), write };
+  throw new GuesthouseError("invalid_argument", `--workspace: there is no folder ${resolve(workspace)}.`);
+}
