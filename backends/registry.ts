@@ -3,6 +3,7 @@ import type { BaseEnvironment } from "../src/environment/base.ts";
 import { GuesthouseError } from "../src/environment/errors.ts";
 import type { BubblewrapOptions } from "./bubblewrap/index.ts";
 import type { CommandOptions } from "./command.ts";
+import type { DaytonaOptions } from "./daytona/index.ts";
 import type { DockerOptions } from "./docker/index.ts";
 import type { E2BOptions } from "./e2b/index.ts";
 import type { LocalOptions } from "./local.ts";
@@ -10,6 +11,7 @@ import type { ManagedModalOptions } from "./managed-modal/index.ts";
 import type { ModalOptions } from "./modal/index.ts";
 import type { SingularityOptions } from "./singularity/index.ts";
 import type { SshOptions } from "./ssh/index.ts";
+import type { VercelSandboxOptions } from "./vercel/index.ts";
 
 export interface EnvironmentClass {
   readonly backend: Backend;
@@ -27,6 +29,8 @@ export interface BackendOptions {
   modal: ModalOptions;
   managed_modal: ManagedModalOptions;
   e2b: E2BOptions;
+  daytona: DaytonaOptions;
+  vercel_sandbox: VercelSandboxOptions;
 }
 
 /** Each is imported on first use, so that a program pays only for the backend that it chose. */
@@ -40,6 +44,8 @@ const loaders = new Map<string, () => Promise<EnvironmentClass>>([
   ["modal", async () => (await import("./modal/index.ts")).ModalEnvironment],
   ["managed_modal", async () => (await import("./managed-modal/index.ts")).ManagedModalEnvironment],
   ["e2b", async () => (await import("./e2b/index.ts")).E2BEnvironment],
+  ["daytona", async () => (await import("./daytona/index.ts")).DaytonaEnvironment],
+  ["vercel_sandbox", async () => (await import("./vercel/index.ts")).VercelSandboxEnvironment],
 ]);
 
 const registered = new Map<string, EnvironmentClass>();

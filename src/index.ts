@@ -1,5 +1,6 @@
 export { BubblewrapEnvironment, type BubblewrapOptions } from "../backends/bubblewrap/index.ts";
 export { CommandEnvironment, type CommandOptions } from "../backends/command.ts";
+export { DaytonaEnvironment, type DaytonaOptions } from "../backends/daytona/index.ts";
 export { DockerEnvironment, type DockerOptions } from "../backends/docker/index.ts";
 export { E2BEnvironment, type E2BOptions } from "../backends/e2b/index.ts";
 export { LocalEnvironment, type LocalOptions } from "../backends/local.ts";
@@ -8,6 +9,7 @@ export { ModalEnvironment, type ModalOptions } from "../backends/modal/index.ts"
 export { type BackendOptions, type EnvironmentClass, registerBackend } from "../backends/registry.ts";
 export { SingularityEnvironment, type SingularityOptions } from "../backends/singularity/index.ts";
 export { SshEnvironment, type SshOptions } from "../backends/ssh/index.ts";
+export { VercelSandboxEnvironment, type VercelSandboxOptions } from "../backends/vercel/index.ts";
 export { FileSyncManager } from "../sync/manager.ts";
 export type { MappingInput as SyncMapping } from "../sync/mapping.ts";
 export type { Change as SyncChange, Conflict, Skipped, SyncReport } from "../sync/report.ts";

@@ -5,8 +5,9 @@ import { askForTrust, terminalApprover } from "./approve.ts";
 import type { Invocation } from "./invocation.ts";
 import type { Terminal } from "./terminal.ts";
 
-export function readConfig({ options, terminal }: Invocation): Promise<Config> {
+export function readConfig({ options, terminal }: Invocation, { keepUnenforced = false } = {}): Promise<Config> {
   return loadConfig({
+    keepUnenforced,
     path: options.config,
     env: options.env,
     onWarning: (message) => terminal.warn(message),

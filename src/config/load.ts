@@ -21,6 +21,8 @@ export interface LoadConfigOptions {
   /** A backend, or one of the file's named environments. */
   env?: string;
   cwd?: string;
+  /** Keeps a setting that the backend cannot enforce, for a caller that starts nothing. An environment still refuses it. */
+  keepUnenforced?: boolean;
   /** Where `TERMINAL_*` and `${NAME}` are looked up. By default, `process.env`. */
   variables?: NodeJS.ProcessEnv;
   /** By default, a warning goes to `process.emitWarning`. */
@@ -61,7 +63,7 @@ export async function loadConfig(pathOrOptions: string | LoadConfigOptions = {})
 
   reportUnknownKeys(choice, file?.isHermes ?? false, warn);
   const settings = readSettings(choice, { cwd, warn });
-  const options = toOptions(choice, settings);
+  const options = toOptions(choice, settings, request.keepUnenforced);
   const sync = file ? readMappings(file.sections.get("sync")).map((one) => protectConfig(one, file.path)) : [];
   await admit(hostProgramFields(backend, settings));
   const policy = await readPolicy(file?.sections.get("policy"), admit);

@@ -58,13 +58,17 @@ function flatten(layers: Layer[]): Map<string, { field: Field; depth: number }> 
 /** Every stock hermes-agent file asks for limits, so those that cannot be had are a warning and not an error. */
 function isBeyond({ name, enforces }: Backend, { kind, option, schema }: Key, value: unknown): boolean {
   if (kind !== "hermes" || value === false) return false;
-  // Docker has quotas on few file systems. `docker_disk` insists on one.
-  if (!schema || (option === "disk" && name === "docker")) return true;
+  // Docker has quotas on few file systems, and the stock size is past Daytona's ceiling. `<backend>_disk` insists.
+  if (!schema || (option === "disk" && ["docker", "daytona"].includes(name))) return true;
   return ["cpu", "memory", "persistent"].includes(option) && !enforces.some((setting) => setting === option);
 }
 
 /** Joins the settings into the backend's options, and checks them as its constructor will. */
-export function toOptions({ Environment: { backend }, named }: Choice, settings: Setting[]): Record<string, unknown> {
+export function toOptions(
+  { Environment: { backend }, named }: Choice,
+  settings: Setting[],
+  keepUnenforced = false,
+): Record<string, unknown> {
   const options: Record<string, unknown> = {};
   const winners = new Map<string, Setting>();
   for (const setting of settings) {
@@ -83,7 +87,7 @@ export function toOptions({ Environment: { backend }, named }: Choice, settings:
     const problem = option ? `the ${backend.name} backend needs ${key} under terminal.` : message;
     return named?.mistake(problem) ?? new GuesthouseError("invalid_config", problem);
   });
-  refuseUnenforced(backend, options, winners, named);
+  if (!keepUnenforced) refuseUnenforced(backend, options, winners, named);
   return options;
 }
 
