@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Daytona, DaytonaAuthenticationError, DaytonaError, type Sandbox as Remote } from "@daytonaio/sdk";
+import { z } from "zod";
 import type { ListedSandbox, ListedSnapshot } from "../../src/environment/backend.ts";
 import { messageOf } from "../../src/environment/errors.ts";
 import { type Finding, notConfigured } from "../../src/environment/verdict.ts";
 import { OURS, taskOf } from "../cloud/labels.ts";
+import { Ledger } from "../cloud/ledger.ts";
 import { request, requestIfPresent, type Vendor } from "../cloud/request.ts";
 import { credentialsFinding } from "../cloud/sdk.ts";
 import { CREDENTIALS_FIX } from "./options.ts";
@@ -12,6 +14,8 @@ import { CREDENTIALS_FIX } from "./options.ts";
 export const SNAPSHOT_PREFIX = "guesthouse-v1-";
 export const CHANGE_TIMEOUT_SECONDS = 120;
 const CONFLICT_DELAY_MS = 250;
+
+const taskSchema = z.object({ id: z.string(), taskId: z.string().nullable() });
 
 export const DAYTONA: Vendor = {
   name: "Daytona",
@@ -55,9 +59,19 @@ export async function change(send: () => Promise<unknown>): Promise<void> {
   }
 }
 
+/** The persistent sandboxes that this user has made, by name, so that the loss of one can be told. */
+export function tasksOf(daytona: Daytona): Ledger<z.infer<typeof taskSchema>> {
+  // Only the SDK knows which credentials it found.
+  const [url, key, organization] = ["apiUrl", "apiKey", "organizationId"].map((name) => Reflect.get(daytona, name));
+  return new Ledger("daytona", `${url} ${key ?? organization}`, taskSchema);
+}
+
 /** It waits, since the name is taken until the sandbox is gone. */
-export function remove(remote: Remote): Promise<void> {
-  return change(() => remote.delete(CHANGE_TIMEOUT_SECONDS, true));
+export async function remove(daytona: Daytona, remote: Remote): Promise<void> {
+  const { id, name } = remote;
+  await change(() => remote.delete(CHANGE_TIMEOUT_SECONDS, true));
+  const tasks = tasksOf(daytona);
+  if ((await tasks.get(name))?.id === id) await tasks.delete(name);
 }
 
 export async function listSandboxes(): Promise<ListedSandbox[]> {
@@ -67,13 +81,20 @@ export async function listSandboxes(): Promise<ListedSandbox[]> {
     for await (const remote of daytona.list({ labels: OURS })) if (!isGone(remote)) all.push(remote);
     return all;
   };
-  return (await request(DAYTONA, listAll, { repeatable: true })).map((remote) => ({
-    id: remote.id,
-    taskId: taskOf(remote.labels),
-    state: isAtRest(remote) ? "stopped" : "running",
-    createdAt: remote.createdAt ? new Date(remote.createdAt) : null,
-    remove: () => remove(remote),
-  }));
+  const present = (await request(DAYTONA, listAll, { repeatable: true })).map(
+    (remote): ListedSandbox => ({
+      id: remote.id,
+      taskId: taskOf(remote.labels),
+      state: isAtRest(remote) ? "stopped" : "running",
+      createdAt: remote.createdAt ? new Date(remote.createdAt) : null,
+      remove: () => remove(daytona, remote),
+    }),
+  );
+  const tasks = tasksOf(daytona);
+  const lost = (await tasks.entries()).filter(([, task]) => !present.some(({ id }) => id === task.id));
+  return present.concat(
+    lost.map(([name, task]) => ({ ...task, state: "stopped", createdAt: null, remove: () => tasks.delete(name) })),
+  );
 }
 
 export async function listSnapshots(): Promise<ListedSnapshot[]> {

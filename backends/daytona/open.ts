@@ -5,8 +5,8 @@ import { GuesthouseError } from "../../src/environment/errors.ts";
 import { createOrDiscard } from "../cloud/create.ts";
 import { type FixedSettings, isMadeBy, originLabels, refuseChanges } from "../cloud/fixed-settings.ts";
 import { labelsFor, sandboxName } from "../cloud/labels.ts";
-import { request, requestIfPresent, snapshotMissing } from "../cloud/request.ts";
-import { change, connect, DAYTONA, find, remove } from "./account.ts";
+import { request, requestIfPresent, snapshotMissing, stateLost } from "../cloud/request.ts";
+import { change, connect, DAYTONA, find, remove, tasksOf } from "./account.ts";
 import { type ParsedOptions, resourcesOf } from "./options.ts";
 import { toSandbox } from "./sandbox.ts";
 
@@ -14,9 +14,18 @@ type Env = BaseEnvironment<ParsedOptions>;
 
 export async function open(env: Env, signal: AbortSignal): Promise<Sandbox> {
   const daytona = connect(env.options.target);
-  const found = env.options.persistent ? await find(daytona, sandboxName(env)) : undefined;
+  const { persistent, taskId } = env.options;
+  if (!persistent) return toSandbox(env, daytona, await create(env, daytona, signal));
+
+  const [name, tasks] = [sandboxName(env), tasksOf(daytona)];
+  const found = await find(daytona, name);
   if (found) await resume(env, found);
-  return { ...toSandbox(env, daytona, found ?? (await create(env, daytona, signal))), created: !found };
+  else if (await tasks.get(name)) throw stateLost(DAYTONA, taskId);
+  const remote = found ?? (await create(env, daytona, signal));
+  await tasks
+    .set(name, { id: remote.id, taskId: taskId ?? null })
+    .catch((error: Error) => env.warn(`The task could not be noted, so its loss would go unseen: ${error.message}`));
+  return { ...toSandbox(env, daytona, remote), created: !found };
 }
 
 async function create(env: Env, daytona: Daytona, signal: AbortSignal): Promise<Remote> {
@@ -47,7 +56,7 @@ async function create(env: Env, daytona: Daytona, signal: AbortSignal): Promise<
   };
   const discard = async (made: Remote | undefined) => {
     const remote = made ?? (await findOwn());
-    if (remote) await remove(remote);
+    if (remote) await remove(daytona, remote);
   };
   return createOrDiscard(env, { create: (stop) => request(DAYTONA, send, { signal: stop }), discard }, signal);
 }

@@ -25,7 +25,7 @@ export function toSandbox(env: BaseEnvironment<ParsedOptions>, daytona: Daytona,
         if (now && !isAtRest(now)) await now.stop(CHANGE_TIMEOUT_SECONDS);
       });
     },
-    destroy: () => remove(remote),
+    destroy: () => remove(daytona, remote),
     keepAlive: keepAlive(lifetimeMs, () => repeat(() => remote.refreshActivity())),
     bulk: {
       upload: (path, data) =>

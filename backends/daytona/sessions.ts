@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Daytona, Sandbox as Remote } from "@daytonaio/sdk";
 import { abortable, deferred } from "../../src/environment/abort.ts";
+import type { OutputStream } from "../../src/environment/driver.ts";
 import { toGuesthouseError } from "../../src/environment/errors.ts";
 import { quoteAll } from "../../src/environment/shell/quote.ts";
 import { RemoteProcess } from "../cloud/process.ts";
@@ -70,13 +71,15 @@ export class Sessions {
   #log(id: string, commandId: string, onBegun: () => void): Log {
     const api = this.#remote.process;
     return {
-      read: (print) =>
-        api.getSessionCommandLogs(
-          id,
-          commandId,
-          (text) => print("stdout", text),
-          (text) => print("stderr", text).then(onBegun),
-        ),
+      async read(print) {
+        // The SDK does not wait for its callbacks.
+        let printed = Promise.resolve();
+        const queue = (name: OutputStream) => (text: string) => {
+          onBegun();
+          printed = printed.then(() => print(name, text));
+        };
+        await api.getSessionCommandLogs(id, commandId, queue("stdout"), queue("stderr")).finally(() => printed);
+      },
       async hasEnded() {
         const { exitCode } = await request(DAYTONA, () => api.getSessionCommand(id, commandId), { repeatable: true });
         return typeof exitCode === "number";

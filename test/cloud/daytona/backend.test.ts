@@ -1,11 +1,10 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { Readable } from "node:stream";
-import { buffer } from "node:stream/consumers";
 import { afterEach, describe, expect, test } from "vitest";
 import { check } from "../../../src/conformance/case.ts";
 import { testCloudBehaviours } from "../support/behaviours.ts";
+import { testBulk } from "../support/bulk.ts";
 import { describeCloud } from "../support/setup.ts";
 import { DaytonaStandIn } from "./stand-in.ts";
 
@@ -13,7 +12,7 @@ const standIn = new DaytonaStandIn();
 const create = (options = {}) => standIn.environment({ autoSourceBashrc: false, ...options });
 
 describeCloud("daytona", standIn, () => {
-  describe("as every cloud", () => testCloudBehaviours(standIn, { expiringState: true }));
+  describe("as every cloud", () => testCloudBehaviours(standIn));
 
   describe("in particular", () => {
     afterEach(() => standIn.reset());
@@ -42,10 +41,12 @@ describeCloud("daytona", standIn, () => {
     });
 
     test("a persistent sandbox is not reopened with other settings", async () => {
-      const first = create({ persistent: true, network: true });
+      const first = create({ persistent: true, taskId: "settings", network: true });
       await first.start();
       await first.cleanup();
-      await expect(create({ persistent: true }).start()).rejects.toThrow(/network true.*network false/);
+      await expect(create({ persistent: true, taskId: "settings" }).start()).rejects.toThrow(
+        /network true.*network false/,
+      );
       expect(standIn.running()).toEqual([]);
     });
 
@@ -63,14 +64,7 @@ describeCloud("daytona", standIn, () => {
       expect(stdout.equals(stdin)).toBe(true);
     });
 
-    test("bulk transfers carry every byte, also past a rate limit", async () => {
-      await using env = create();
-      const { bulk } = (await env.session()).sandbox;
-      const bytes = randomBytes(300_000);
-      standIn.traffic.inject("upload", { status: 429 });
-      await bulk.upload("/tmp/parcel", Readable.from([bytes]));
-      expect((await buffer(await bulk.download("/tmp/parcel"))).equals(bytes)).toBe(true);
-    });
+    testBulk(standIn);
 
     test("snapshots hold no session's log, are listed over pages, and fix the resources", async () => {
       await using env = create();

@@ -72,6 +72,11 @@ export class DaytonaStandIn extends StandIn {
     return this.api.close();
   }
 
+  /** An organisation may cap how long a sandbox lives, stopped or not. */
+  override async expireState() {
+    for (const box of [...this.boxes.values()]) await this.removeBox(box);
+  }
+
   async #create(request: CreateSandbox) {
     if ([...this.boxes.values()].some((box) => box.request?.name === request.name)) {
       throw new Refusal(409, `Sandbox with name ${request.name} already exists`);

@@ -1,9 +1,8 @@
-import { randomBytes } from "node:crypto";
-import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { check, until } from "../../../src/conformance/case.ts";
 import { testCloudBehaviours } from "../support/behaviours.ts";
+import { testBulk } from "../support/bulk.ts";
 import { describeCloud } from "../support/setup.ts";
 import { VercelStandIn } from "./stand-in.ts";
 
@@ -74,14 +73,7 @@ describeCloud("vercel_sandbox", standIn, () => {
       expect(String(await output)).toBe("01234");
     });
 
-    test("bulk transfers carry every byte, also past a rate limit", async () => {
-      await using env = create();
-      const { bulk } = (await env.session()).sandbox;
-      const bytes = randomBytes(300_000);
-      standIn.traffic.inject("upload", { status: 429 });
-      await bulk.upload("/tmp/parcel", Readable.from([bytes]));
-      expect((await buffer(await bulk.download("/tmp/parcel"))).equals(bytes)).toBe(true);
-    });
+    testBulk(standIn);
 
     test("a snapshot leaves one sandbox, and outlives it", async () => {
       const env = create();
