@@ -40,6 +40,11 @@ export class StatusLine {
     this.#atLineStart = last === "\n" || last === NEWLINE;
   }
 
+  /** Whether a terminal's cursor stands after other output, where a message of ours should not start. */
+  get midLine(): boolean {
+    return Boolean(this.#stream.isTTY) && !this.#atLineStart;
+  }
+
   #draw(): void {
     // Drawing would wipe a line of output that is not finished.
     if (!this.#progress || !this.#atLineStart) return;

@@ -63,7 +63,7 @@ export class Terminal {
 
   /** Our own words go to stderr, so that stdout holds only what was asked for. */
   say(message: string): void {
-    void this.write("stderr", `guesthouse: ${message}\n`);
+    void this.write("stderr", `${this.status.midLine ? "\n" : ""}guesthouse: ${message}\n`);
   }
 
   warn(message: string): void {

@@ -38,3 +38,11 @@ test("a step of known size gets a bar where there is room", () => {
   vi.advanceTimersByTime(400);
   expect(writes).toEqual(["\r\x1b[K⠋ █████░░░░░░░░░░░░░░░ 25% Pushing"]);
 });
+
+test.each([true, false])("an unfinished line of output needs a break only on a terminal: %s", (isTTY) => {
+  const { status } = screen(isTTY);
+  status.yieldTo("half");
+  expect(status.midLine).toBe(isTTY);
+  status.yieldTo(" and whole\n");
+  expect(status.midLine).toBe(false);
+});
