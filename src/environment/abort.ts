@@ -1,4 +1,4 @@
-import { GuesthouseError } from "./errors.ts";
+import { cancelledError } from "./errors.ts";
 
 /** Calls `listener` when `signal` aborts, or at once if it already has. Dispose of the result to stop listening. */
 export function onAbort(signal: AbortSignal | undefined, listener: () => void): Disposable {
@@ -17,9 +17,7 @@ export function after(delayMs: number, listener: () => void): Disposable {
 export async function abortable<Result>(work: Promise<Result>, signal: AbortSignal | undefined): Promise<Result> {
   if (!signal) return work;
   const aborted = deferred<never>();
-  using _ = onAbort(signal, () =>
-    aborted.reject(new GuesthouseError("cancelled", "The call was cancelled.", { cause: signal.reason })),
-  );
+  using _ = onAbort(signal, () => aborted.reject(cancelledError(signal.reason)));
   return await Promise.race([work, aborted.promise]);
 }
 

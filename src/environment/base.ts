@@ -48,6 +48,7 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
   readonly #interceptors: Interceptor[] = [];
   readonly #ports = new Ports(this);
   #proxy: SandboxProxy | undefined;
+  #lastSnapshot: Promise<Snapshot> | undefined;
   #cleanup: Promise<void> | undefined;
 
   constructor(backend: Backend<Options>, options: object = {}, hooks: Hooks = {}) {
@@ -109,7 +110,8 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
       options: validate(spawnOptionsSchema, options, "options for spawn"),
     };
     const wrappers = this.#interceptors.map((interceptor) => interceptor.spawn?.bind(interceptor));
-    const start = async (call: SpawnCall) => this.processes.start(await this.session(), call, () => this.hold());
+    const start = async (call: SpawnCall) =>
+      this.processes.start(await abortable(this.session(), call.options.signal), call, () => this.hold());
     using _ = this.hold();
     return await chain(wrappers, start)({ ...checked, afterExit: [] });
   }
@@ -127,7 +129,11 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
   /** Saves the files and the shell state. Pass the result as the `snapshot` option to restore or fork them. */
   async snapshot(): Promise<Snapshot> {
     using _ = this.hold();
-    return await takeSnapshot(this, await this.session(), this.#proxy?.variableNames ?? []);
+    // They take turns, since each puts the shell state in the same file.
+    this.#lastSnapshot = Promise.allSettled([this.#lastSnapshot]).then(async () =>
+      takeSnapshot(this, await this.session(), this.#proxy?.variableNames ?? []),
+    );
+    return await this.#lastSnapshot;
   }
 
   /** Wraps every later call, inside the interceptors that were attached before. */

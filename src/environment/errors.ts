@@ -49,6 +49,10 @@ export class GuesthouseError extends Error {
   }
 }
 
+export function cancelledError(cause?: unknown): GuesthouseError {
+  return new GuesthouseError("cancelled", "The call was cancelled.", { cause });
+}
+
 export function closedError(cause?: unknown): GuesthouseError {
   return new GuesthouseError("closed", "This environment has been cleaned up. Create a new one.", { cause });
 }

@@ -36,6 +36,7 @@ export async function takeSnapshot(
   const path = statePath(owner, driver);
   await driver.files.write(path, [Buffer.from(JSON.stringify(saved))], 0o600);
   try {
+    using _ = driver.kind === "resident" ? (await driver.resident()).expectPause() : null;
     return { version: 1, backend: backend.name, id: await sandbox.snapshot() };
   } catch (error) {
     throw toGuesthouseError(error, "backend_error", "The snapshot failed");

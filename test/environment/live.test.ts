@@ -1,8 +1,9 @@
 import { once } from "node:events";
-import { realpathSync } from "node:fs";
+import { readdirSync, realpathSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { dirname } from "node:path";
 import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import WebSocket from "ws";
 import { until } from "../../src/conformance/case.ts";
@@ -54,6 +55,30 @@ test("cleanup cancels live processes, and closes forwarded ports", async () => {
   await env.cleanup();
   expect([await process.wait(), isRunning(pid)]).toEqual([{ returncode: 130, status: "cancelled" }, false]);
   await expect(once(connect(port, host), "connect")).rejects.toMatchObject({ code: "ECONNREFUSED" });
+});
+
+test("a spawn that is cancelled beforehand runs nothing", async () => {
+  await using env = new PipedEnvironment();
+  await env.start();
+  await expect(env.spawn("true", { signal: AbortSignal.abort() })).rejects.toMatchObject({ code: "cancelled" });
+  expect(env.processes.list()).toEqual([]);
+});
+
+test("snapshots take turns, and one that pauses the sandbox for long loses no process", async () => {
+  const folder = await temporaryFolder();
+  await using env = Object.assign(new PipedEnvironment({ linkTimeoutMs: 2000 }), { workFolder: folder });
+  const server = await env.spawn("cat");
+  const pauses = [2800, 0];
+  (await env.session()).sandbox.snapshot = async () => {
+    const { toHost } = env.link;
+    toHost.pause();
+    await sleep(pauses.shift());
+    toHost.resume();
+    return readdirSync(folder).join();
+  };
+  const snapshots = await Promise.all([env.snapshot(), env.snapshot()]);
+  expect(snapshots.map(({ id }) => id)).toEqual([".guesthouse-shell-state", ".guesthouse-shell-state"]);
+  expect(server.status).toBe("running");
 });
 
 test("a broken link loses a live process, and says so", async () => {

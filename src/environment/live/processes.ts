@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { GuesthouseError } from "../errors.ts";
+import { cancelledError, closedError, GuesthouseError } from "../errors.ts";
 import type { SpawnCall } from "../interceptor.ts";
 import type { Session } from "../lifecycle.ts";
 import type { CallOptions } from "../resident/call.ts";
@@ -40,6 +40,8 @@ export class Processes {
   /** @internal Use `env.spawn`, which passes the interceptors. */
   async start({ driver, state }: Session, call: SpawnCall, hold: () => Disposable): Promise<LiveProcess> {
     const connection = await driver.resident();
+    if (this.#closing.signal.aborted) throw closedError();
+    if (call.options.signal?.aborted) throw cancelledError(call.options.signal.reason);
     this.#makeRoom();
     const { pty = false, rows = 24, cols = 80, mergeStderr, cwd, env } = call.options;
     const terminalType = pty && (state.variables.get("TERM") ?? "dumb") === "dumb" ? { TERM: "xterm-256color" } : null;

@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import { type Deferred, deferred, onAbort } from "../abort.ts";
-import { type FileErrorCode, GuesthouseError } from "../errors.ts";
+import { cancelledError, type FileErrorCode, GuesthouseError } from "../errors.ts";
 import { KiB } from "../units.ts";
 import { validate } from "../validate.ts";
 import {
@@ -185,7 +185,7 @@ export class Call {
 function remoteError(value: unknown): GuesthouseError {
   const { code, message }: { code?: unknown; message?: unknown } = Object(value);
   const text = String(message).slice(0, 4 * KiB);
-  if (code === "cancelled") return new GuesthouseError(code, "The call was cancelled.");
+  if (code === "cancelled") return cancelledError();
   if (typeof code === "string" && /^E[A-Z0-9]{1,20}$/.test(code))
     return new GuesthouseError(code as FileErrorCode, text);
   return new GuesthouseError("backend_error", `The resident failed: ${text}`);

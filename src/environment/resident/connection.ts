@@ -29,6 +29,7 @@ export class Connection {
   #queued: Uint8Array[] = [];
   #lastCall = 0;
   #silentBeats = 0;
+  #pauses = 0;
   #closing = false;
   #broken = false;
 
@@ -85,6 +86,12 @@ export class Connection {
     this.#remembered.set(name, raw);
   }
 
+  /** Until the result is disposed of, the sandbox may be paused, and its silence is no sign of a broken link. */
+  expectPause(): Disposable {
+    this.#pauses++;
+    return { [Symbol.dispose]: () => this.#pauses-- };
+  }
+
   /** Tells the resident to end all that it started, and waits for it to go. Open calls are cancelled. */
   async close(): Promise<void> {
     if (!this.closed) {
@@ -116,7 +123,7 @@ export class Connection {
   }
 
   #beat(): void {
-    if (this.#calls.size === 0) return;
+    if (this.#calls.size === 0 || this.#pauses > 0) return;
     for (const open of this.#calls.values()) {
       // Ending a tree takes seconds, and then its last output must still arrive.
       if (open.call.cancelled && ++open.beatsSinceCancel > 8 * BEATS) this.#break("the sandbox ignored a cancel");
