@@ -4,10 +4,13 @@ import { abortable, deferred } from "../../src/environment/abort.ts";
 import type { OutputStream } from "../../src/environment/driver.ts";
 import { toGuesthouseError } from "../../src/environment/errors.ts";
 import { quoteAll } from "../../src/environment/shell/quote.ts";
+import { MiB } from "../../src/environment/units.ts";
 import { RemoteProcess } from "../cloud/process.ts";
 import { followLog, type Log } from "../cloud/replay.ts";
 import { request, requestIfPresent, sandboxLost } from "../cloud/request.ts";
 import { DAYTONA, find } from "./account.ts";
+
+const MAX_WAITING = 16 * MiB;
 
 /** Runs each process in a Daytona session of its own, since deleting its session is the only way to end one. */
 export class Sessions {
@@ -72,11 +75,17 @@ export class Sessions {
     const api = this.#remote.process;
     return {
       async read(print) {
-        // The SDK does not wait for its callbacks.
+        // The SDK does not wait for its callbacks. If one throws it closes the socket, and a replay brings the rest.
         let printed = Promise.resolve();
+        let waiting = 0;
         const queue = (name: OutputStream) => (text: string) => {
           onBegun();
-          printed = printed.then(() => print(name, text));
+          if (waiting > MAX_WAITING) throw new Error("output came faster than it was read");
+          waiting += text.length;
+          printed = printed.then(async () => {
+            await print(name, text);
+            waiting -= text.length;
+          });
         };
         await api.getSessionCommandLogs(id, commandId, queue("stdout"), queue("stderr")).finally(() => printed);
       },

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, describe, expect, test } from "vitest";
-import { check } from "../../../src/conformance/case.ts";
+import { check, until } from "../../../src/conformance/case.ts";
 import { testCloudBehaviours } from "../support/behaviours.ts";
 import { testBulk } from "../support/bulk.ts";
 import { describeCloud } from "../support/setup.ts";
@@ -62,6 +62,21 @@ describeCloud("daytona", standIn, () => {
       const stdin = randomBytes(1_500_000);
       const { stdout } = await env.execute("cat", { stdin, encoding: "buffer", maxOutputBytes: 2_000_000 });
       expect(stdout.equals(stdin)).toBe(true);
+    });
+
+    test("output that nobody reads is left at Daytona, and all of it arrives later", async () => {
+      await using env = create();
+      const { sandbox } = await env.session();
+      const flood = "yes $(printf %09999d 0) | head -n 2000; touch /tmp/done; sleep 300";
+      const process = await sandbox.startProcess(["sh", "-c", flood], new AbortController().signal);
+      await until("all is printed", () => existsSync(standIn.running()[0].machine.hostPath("/tmp/done")));
+      await until("only the resident's log is followed", () => standIn.streams.size === 1);
+      let size = 0;
+      process.stdout.on("data", (chunk) => {
+        size += chunk.length;
+      });
+      await until("the rest has arrived", () => size === 20_000_000, 40_000);
+      process.close();
     });
 
     testBulk(standIn);
