@@ -1,6 +1,10 @@
 import { PassThrough, Writable } from "node:stream";
 import type { SandboxProcess } from "../../src/environment/backend.ts";
-import { MiB } from "../../src/environment/units.ts";
+import { KiB, MiB } from "../../src/environment/units.ts";
+
+/** A write this long is part of a transfer, so more will follow. */
+const BULK_BYTES = 32 * KiB;
+const LULL_MS = 25;
 
 /** The calls that a vendor has for one running process. */
 export interface Remote {
@@ -77,11 +81,27 @@ export class RemoteProcess implements SandboxProcess {
     const send = async (data: Buffer) => {
       for (const piece of cut(data, remote.maxWriteBytes ?? MiB)) if (!this.signal.aborted) await remote.write?.(piece);
     };
-    return new Writable({
-      highWaterMark: MiB,
+    return new GatheringWritable({
+      highWaterMark: Math.max(remote.maxWriteBytes ?? 0, MiB),
       writev: (writes, done) => void send(Buffer.concat(writes.map(({ chunk }) => chunk))).then(() => done(), done),
       final: (done) => void Promise.resolve(remote.endInput?.()).then(() => done(), done),
     });
+  }
+}
+
+/** Holds a transfer back until it pauses or fills a request. A command's own few bytes leave at once. */
+class GatheringWritable extends Writable {
+  #lull: NodeJS.Timeout | undefined;
+
+  override write(chunk: Buffer | string, ...rest: unknown[]): boolean {
+    if (chunk.length >= BULK_BYTES) {
+      if (!this.writableCorked) this.cork();
+      clearTimeout(this.#lull);
+      this.#lull = setTimeout(() => this.uncork(), LULL_MS);
+    }
+    const hasRoom: boolean = Reflect.apply(super.write, this, [chunk, ...rest]);
+    if (!hasRoom) this.uncork();
+    return hasRoom;
   }
 }
 

@@ -109,6 +109,18 @@ test("writes that queue behind a request are merged into the next, and cut after
   expect(requests).toEqual(["a\n", "b\nc\nd\n", "eee\n"]);
 });
 
+test("a transfer is gathered into full requests, and its tail follows unasked", async () => {
+  const requests: number[] = [];
+  const write = async (data: Buffer) => requests.push(data.length >> 10);
+  const { stdin } = new RemoteProcess({ write, release: vi.fn() });
+  for (let piece = 0; piece < 16; piece++) stdin?.write(Buffer.alloc(64 << 10));
+  expect(requests).toEqual([1024]);
+  await once(stdin, "drain");
+  stdin?.write(Buffer.alloc(64 << 10));
+  await new Promise((resolve) => stdin?.write(Buffer.alloc(1 << 10), resolve));
+  expect(requests).toEqual([1024, 65]);
+});
+
 test("a text channel gives the exact bytes wherever a marked gap starts and ends", async () => {
   const words = Array.from({ length: 14 }, (_, number) => `word number ${number};`);
   const lines = words.map((word, number) => `${number} ${btoa(word)}\n`);

@@ -1,4 +1,4 @@
-import { type Duplex, pipeline, type Readable, Transform, Writable } from "node:stream";
+import { type Duplex, pipeline, type Readable, Transform } from "node:stream";
 import { KiB } from "../units.ts";
 import type { Channel } from "./connection.ts";
 import { protocolError } from "./frames.ts";
@@ -15,9 +15,10 @@ const decoded = new WeakSet<Readable>();
  * a line that a transport repeats is skipped, and one that it loses breaks the link rather than the data.
  */
 export function textChannel(channel: Channel): Channel {
-  const input = encodeLines(channel.input);
+  const input = encodeLines();
   const output = decodeLines((first) => channel.input.write(`again ${first}\n`));
   decoded.add(channel.output);
+  input.pipe(channel.input, { end: false });
   channel.input.on("error", (error) => input.destroy(error));
   pipeline(channel.output, output, (error) => error && output.destroy(error));
   return { input, output, close: () => channel.close() };
@@ -34,17 +35,15 @@ export function markGap(stdout: Duplex): boolean {
   return true;
 }
 
-/** One write is in flight at a time, and whatever queues behind it is merged into the next. */
-function encodeLines(destination: Writable): Writable {
+function encodeLines(): Transform {
   let sent = 0;
-  return new Writable({
-    writev(writes, done) {
-      const bytes = Buffer.concat(writes.map(({ chunk }) => chunk));
+  return new Transform({
+    transform(bytes: Buffer, _encoding, done) {
       let text = "";
       for (let at = 0; at < bytes.length; at += LINE_BYTES) {
         text += `${sent++} ${bytes.toString("base64", at, at + LINE_BYTES)}\n`;
       }
-      destination.write(text, done);
+      done(null, text);
     },
   });
 }
