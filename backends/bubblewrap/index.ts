@@ -8,7 +8,7 @@ import { messageOf } from "../../src/environment/errors.ts";
 import { commonOptionsSchema, pathSchema } from "../../src/environment/options.ts";
 import { inheritedVariables } from "../../src/environment/variables.ts";
 import { type Finding, programMissing } from "../../src/environment/verdict.ts";
-import { folderOptions, listSandboxes } from "../supervised/folders.ts";
+import { folderOptions, hostPath, listSandboxes } from "../supervised/folders.ts";
 import { openSupervised, probeHost } from "../supervised/sandbox.ts";
 import { PIPES_MOUNT } from "../supervised/spawner.ts";
 import { mountArguments, PRIVATE_FOLDERS, planMounts } from "./mounts.ts";
@@ -41,7 +41,13 @@ export class BubblewrapEnvironment extends BaseEnvironment<Options> {
   readonly workFolder = null;
 
   constructor(options: BubblewrapOptions = {}, hooks?: Hooks) {
-    super(BubblewrapEnvironment.backend, options, hooks);
+    // As on `local`, a relative cwd starts from this process's folder, which the sandbox may not have.
+    const { cwd } = options;
+    super(
+      BubblewrapEnvironment.backend,
+      { ...options, cwd: cwd && typeof cwd === "string" ? hostPath(cwd) : cwd },
+      hooks,
+    );
   }
 
   protected async open(signal: AbortSignal): Promise<Sandbox> {

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { chmod, mkdir, readFile, writeFile } from "node:fs/promises";
 import { createServer } from "node:net";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { BubblewrapEnvironment } from "../../backends/bubblewrap/index.ts";
 import { check } from "../../src/conformance/case.ts";
@@ -43,6 +43,12 @@ describeWith("apptainer", "bubblewrap", () => {
     await check(env, "echo made > file; touch ~/stray; ls ~", { stdout: "a project\nstray\n" });
     expect(await readFile(join(home, "a project/file"), "utf8")).toBe("made\n");
     expect(existsSync(join(home, "stray"))).toBe(false);
+  });
+
+  test("a relative work folder starts from this process's", async () => {
+    const work = await temporaryFolder();
+    const env = await (await isolated(base)).create({ cwd: relative(".", work) });
+    await check(env, "pwd", { stdout: `${work}\n` });
   });
 
   test("the home folder stays hidden when it is the work folder, and cannot be used in place", async () => {
