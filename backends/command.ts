@@ -57,7 +57,8 @@ export class CommandEnvironment extends BaseEnvironment<Options> {
   async #startProcess(processArgv: readonly string[], signal: AbortSignal): Promise<SandboxProcess> {
     const { launcher, argv, launcherEnv } = this.options;
     const env = launcherVariables(launcherEnv);
-    if (launcher.length === 0) return startChildProcess([...argv, ...processArgv], { env });
+    // More than one word goes by stdin, since a prefix such as `ssh` joins its arguments for a shell to split again.
+    if (launcher.length === 0 && processArgv.length === 1) return startChildProcess([...argv, ...processArgv], { env });
     const shell = await startChildProcess([...launcher, ...argv, "sh"], { env });
     try {
       await awaitLaunch(shell, processArgv, { signal, onMessage: (message) => this.progress({ message }) });

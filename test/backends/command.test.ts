@@ -20,6 +20,11 @@ describeWith("ssh", "through the system's ssh", () => {
   ]);
   const argv = ["ssh", "-F", "none", "-i", key, "-p", String(port), ...settings, `${user}@${host}`];
   testConformance((options) => createEnvironment({ ...base, argv, ...options }));
+
+  test("a script that is an argument is not split again by the shell at the far end", async () => {
+    await using env = await createEnvironment({ ...base, argv, driver: "one-shot", stdinMode: "heredoc" });
+    await check(env, "cat; echo 'a  b'", { output: "in a  b\n" }, { stdin: "in " });
+  });
 });
 
 for (const driver of ["resident", "one-shot"]) {
