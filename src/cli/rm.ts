@@ -3,15 +3,18 @@ import type { Invocation } from "./invocation.ts";
 import { type Found, findSandboxes, type ListFlags, shortId } from "./sandboxes.ts";
 
 const MIN_PREFIX = 4;
+const SANDBOX = { one: "sandbox", many: "sandboxes", names: "id or task", lister: "guesthouse ps" };
+const SNAPSHOT = { one: "snapshot", many: "snapshots", names: "id", lister: "guesthouse ps --snapshots" };
 
 export async function rm(invocation: Invocation<ListFlags & { all?: boolean }>): Promise<number> {
   const { args, options, terminal } = invocation;
+  const kind = options.snapshots ? SNAPSHOT : SANDBOX;
   if (args.length > 0 === Boolean(options.all)) {
-    throw new GuesthouseError("invalid_argument", "Name sandboxes by their id or task, or else give --all.");
+    throw new GuesthouseError("invalid_argument", `Name ${kind.many} by their ${kind.names}, or else give --all.`);
   }
   const { found, complete } = await findSandboxes(invocation);
   // Every name is checked before anything is removed.
-  const doomed = options.all ? found : new Set(args.map((name) => pick(found, name)));
+  const doomed = options.all ? found : new Set(args.map((name) => pick(found, name, kind)));
   let failed = Boolean(options.all) && !complete;
   for (const { sandbox } of doomed) {
     try {
@@ -27,13 +30,13 @@ export async function rm(invocation: Invocation<ListFlags & { all?: boolean }>):
 }
 
 /** Only what a backend has listed as ours can be named. */
-function pick(found: Found[], name: string): Found {
+function pick(found: Found[], name: string, { one, many, lister }: typeof SANDBOX): Found {
   const exact = found.filter(({ sandbox }) => sandbox.id === name || sandbox.taskId === name);
   const begun = found.filter(({ sandbox }) => name.length >= MIN_PREFIX && sandbox.id.startsWith(name));
   const matches = exact.length > 0 ? exact : begun;
   const [only] = matches;
   if (only && matches.length === 1) return only;
   const ids = matches.map(({ backend, sandbox }) => `${shortId(sandbox)} on ${backend}`).join(", ");
-  const problem = only ? `fits several sandboxes: ${ids}. Give an id` : "is no sandbox of ours. See guesthouse ps";
+  const problem = only ? `fits several ${many}: ${ids}. Give an id` : `is no ${one} of ours. See ${lister}`;
   throw new GuesthouseError("invalid_argument", `${JSON.stringify(name)} ${problem}. Nothing was removed.`);
 }

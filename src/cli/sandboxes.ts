@@ -5,6 +5,9 @@ import { type Configured, explain, inTime, survey } from "./survey.ts";
 /** Enough of an id to name a sandbox by, as in `docker ps`. */
 const SHORT_ID = /^[0-9a-f]{12}(?=[0-9a-f]+$)/;
 
+/** Their sandboxes can be listed and removed with no image set, and with their program gone. */
+const KEPT_IN_FOLDERS = new Set(["singularity", "bubblewrap"]);
+
 export interface ListFlags {
   snapshots?: boolean;
 }
@@ -41,19 +44,18 @@ export async function findSandboxes(invocation: Invocation<ListFlags>): Promise<
   return { found, complete };
 }
 
-/** Most users have most backends not set up, and that is no news unless it is the one that they chose. */
+/** The probe comes first, since an SDK with no credentials may connect all the same. */
 async function list(
   { Environment: { backend }, options }: Configured,
   { snapshots }: ListFlags,
   isChosen: boolean,
 ): Promise<ListedSandbox[]> {
-  try {
-    if (!snapshots) return (await backend.list?.(options)) ?? [];
-    const saved = (await backend.listSnapshots?.(options)) ?? [];
-    return saved.map((snapshot) => ({ ...snapshot, taskId: null, state: "stopped" }));
-  } catch (cause) {
-    const { problem } = await backend.probe(options);
-    if (problem && !isChosen) return [];
-    throw problem ? new Error(problem.message, { cause }) : cause;
-  }
+  if (!(snapshots ? backend.listSnapshots : backend.list)) return [];
+  const { problem } = KEPT_IN_FOLDERS.has(backend.name) ? { problem: undefined } : await backend.probe(options);
+  // Most users have most backends not set up, and that is no news unless it is the one that they chose.
+  if (problem && isChosen) throw new Error(problem.message, { cause: problem.cause });
+  if (problem) return [];
+  if (!snapshots) return (await backend.list?.(options)) ?? [];
+  const saved = (await backend.listSnapshots?.(options)) ?? [];
+  return saved.map((snapshot) => ({ ...snapshot, taskId: null, state: "stopped" }));
 }

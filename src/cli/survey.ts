@@ -80,5 +80,7 @@ export async function inTime<Result>(work: (signal: AbortSignal) => Promise<Resu
 
 /** A message for people, without the `--env` that only `survey` passed. */
 export function explain(error: unknown): string {
-  return messageOf(error).replace(/^--env: |^The \w+ backend cannot be used\. /, "");
+  return messageOf(error)
+    .replace(/^--env: |^The \w+ backend cannot be used\. /, "")
+    .replace(/^the /, "The ");
 }

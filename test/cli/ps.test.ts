@@ -1,5 +1,7 @@
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
 import { existsSync, mkdirSync } from "node:fs";
+import { createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { stateFolder } from "../../src/environment/user-folders.ts";
 import { createEnvironment } from "../../src/index.ts";
@@ -32,6 +34,22 @@ describeWith(["docker", "apptainer"], "ps and rm", () => {
     expect(await ours()).toEqual([]);
   });
 
+  test.each(["docker", "singularity"])(
+    "a snapshot on %s is listed, and removed, only with --snapshots",
+    async (backend) => {
+      const image = backend === "docker" ? lab.busyboxImage : lab.apptainerImage;
+      await using env = await createEnvironment({ backend, image, autoSourceBashrc: false });
+      const { id } = await env.snapshot();
+      onTestFinished(async () => (await env.backend.listSnapshots(env.options)).find((one) => one.id === id)?.remove());
+      const flags = ["--env", backend, "--snapshots"];
+      const { snapshots } = JSON.parse((await run("ps", "--json", ...flags)).stdout);
+      expect(snapshots).toContainEqual({ backend, id, createdAt: expect.any(String) });
+      expect((await run("rm", "--env", backend, id)).stderr).toContain("is no sandbox of ours");
+      expect(await run("rm", ...flags, id)).toMatchObject({ code: 0, stderr: "" });
+      expect((await run("rm", ...flags, id)).stderr).toContain("is no snapshot of ours");
+    },
+  );
+
   test("--all spares a folder that is not ours, and the work folder", async () => {
     const cwd = project({ file: "the user's" });
     await leaveStopped({ backend: "bubblewrap", cwd, taskId: "mine" });
@@ -42,6 +60,19 @@ describeWith(["docker", "apptainer"], "ps and rm", () => {
     expect(await listed("--env", "bubblewrap")).toEqual([]);
     expect([stranger, `${cwd}/file`].map(existsSync)).toEqual([true, true]);
   });
+});
+
+test("a cloud backend with no credentials is not connected to, and is no news", async () => {
+  let connections = 0;
+  const server = createServer((socket) => socket.destroy()).on("connection", () => connections++);
+  onTestFinished(() => void server.close());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const url = `http://127.0.0.1:${server.address().port}`;
+  const env = { E2B_API_URL: url, MODAL_SERVER_URL: url, DAYTONA_API_URL: url };
+  for (const args of [["ps"], ["doctor"]]) {
+    expect(await cli(args, { cwd: project(), env })).toMatchObject({ code: 0, stderr: "" });
+  }
+  expect(connections).toBe(0);
 });
 
 test("an engine that is down is news only if it is the chosen backend", async () => {
