@@ -2,6 +2,18 @@
 # Runs one command. A shell cannot wait on two pipes, so a reader for each reports to one loop, which alone prints.
 # Descriptors: 3 carries events to the loop, 4 and 5 release the readers, 6 holds the command's stdin open, 7 reads it.
 
+# The base64 of busybox says nothing when the disk is full, and half a command must not run. $1 lists sizes and names.
+gh_check_staged() {
+  gh_expected=$1
+  shift
+  cd "$gh_job" || gh_refuse_job
+  # shellcheck disable=SC2046
+  set -- $(wc -c "$@")
+  case "$* " in "$gh_expected "*) return ;; esac
+  echo "there is no room in ${gh_job%/*}" >&2
+  gh_refuse_job
+}
+
 # Start-up files can define 100 kB of functions, so a large prelude is kept as $1, and travels only when it changes.
 gh_keep_prelude() {
   rm -f "${1%-*}"-*
@@ -9,16 +21,13 @@ gh_keep_prelude() {
 }
 
 gh_reuse_prelude() {
-  cat "$1" >"$gh_job/prelude" && return
-  rm -rf "$gh_job"
-  gh_say forgotten
-  exit
+  cat "$1" >"$gh_job/prelude" || gh_refuse_job
 }
 
 gh_run() {
   gh_tag "$gh_own_tag"
-  mkfifo "$gh_job/events" "$gh_job/next1" "$gh_job/next2" "$gh_job/pipe1" "$gh_job/pipe2" "$gh_job/page0" || gh_refuse
-  if [ "$gh_input" = stream ]; then mkfifo "$gh_job/stdin" || gh_refuse; else : >>"$gh_job/stdin"; fi
+  mkfifo "$gh_job/events" "$gh_job/next1" "$gh_job/next2" "$gh_job/pipe1" "$gh_job/pipe2" "$gh_job/page0" || gh_refuse_job
+  if [ "$gh_input" = stream ]; then mkfifo "$gh_job/stdin" || gh_refuse_job; else : >>"$gh_job/stdin"; fi
   # The folder that the backend starts processes in may be gone, and a new shell would complain of that.
   cd / || gh_refuse
   exec </dev/null 2>/dev/null

@@ -43,14 +43,17 @@ gh_hello() {
   done
   gh_disk=$(gh_first_writable "${TMPDIR-}" /tmp /var/tmp /dev/shm "${HOME-}")/$gh_name
   # Commands must still run when the disk is full, so their small files go to memory where they can.
+  # That may be full instead, so this call and the lifeline write only empty files.
   gh_memory=$(gh_first_writable /dev/shm "${gh_disk%/*}")/$gh_name
   gh_make_private "$gh_memory" || gh_refuse
-  echo "$gh_driver_tag" >"$gh_memory/owner" || gh_refuse
+  rm -f "$gh_memory"/owner-*
+  true >"$gh_memory/owner-$gh_driver_tag" || gh_refuse
   gh_limit=$(gh_find_limit 2>/dev/null)
-  printf '%s\0' "$(gh_find_program bash || gh_find_program sh)" ~ "$(pwd -P)" "$(uname -s)" \
+  set -- "$(gh_find_program bash || gh_find_program sh)" ~ "$(pwd -P)" "$(uname -s)" \
     "$(gh_find_python "$@" 2>/dev/null </dev/null)" "$gh_disk" "$gh_memory" "$gh_limit" \
-    "$(gh_find_memory_events 2>/dev/null)" >"$gh_memory/hello"
-  gh_send_file hello "$gh_memory/hello"
+    "$(gh_find_memory_events 2>/dev/null)"
+  gh_size=$(printf '%s\0' "$@" | wc -c)
+  printf '%s\0' "$@" | gh_send hello "$((gh_size))"
   cd / || exit
 }
 
@@ -70,8 +73,10 @@ gh_close() {
 # After a frozen link, the host connects a new driver, and the folders are then that one's.
 gh_abandon() {
   gh_end_tree "$gh_driver_tag"
-  gh_owner=$(cat "$gh_memory/owner")
-  [ "${gh_owner:-$gh_driver_tag}" != "$gh_driver_tag" ] || gh_close "$@"
+  for gh_owner in "$gh_memory"/owner-*; do
+    [ -e "$gh_owner" ] && [ "${gh_owner##*-}" != "$gh_driver_tag" ] && exit
+  done
+  gh_close "$@"
   exit
 }
 

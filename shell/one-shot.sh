@@ -41,7 +41,10 @@ gh_make_job() {
 
 # Adds the base64 on stdin to the job's file $1.
 gh_stage() {
-  base64 -d >>"$gh_job/$1" && return
+  base64 -d >>"$gh_job/$1"
+}
+
+gh_refuse_job() {
   rm -rf "$gh_job"
   gh_refuse
 }

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { DockerEnvironment } from "../../backends/docker/index.ts";
+import { conformanceSuite } from "../../src/conformance/index.ts";
 import { testConformance } from "../support/conformance.ts";
 import { describeWith, lab } from "../support/lab.ts";
 
@@ -7,7 +8,9 @@ const busybox = (options = {}) => new DockerEnvironment({ host: lab.dockerHost, 
 
 describeWith("docker", "an image with only busybox", () => {
   describe("with stdin", () => testConformance(busybox));
-  describe("with the heredoc", () => testConformance((options) => busybox({ ...options, stdinMode: "heredoc" })));
+  // shells.test.ts runs the whole suite with the heredoc. What differs here is how this shell reads one.
+  describe("with the heredoc", () =>
+    testConformance((options) => busybox({ ...options, stdinMode: "heredoc" }), { input: conformanceSuite.input }));
 
   test("auto takes the one-shot driver, and work in Python is refused with the fix", async () => {
     await using env = busybox();
@@ -27,6 +30,23 @@ describeWith("docker", "an image with only busybox", () => {
       returncode: 137,
       notice: expect.stringContaining("ran out of memory"),
     });
+  });
+
+  test("commands go on when /dev/shm is full, and again when the disk is and /dev/shm is not", async () => {
+    await using env = busybox({ extraArgs: ["--tmpfs", "/tmp:size=1m"] });
+    const fill = (folder: string) => env.execute(`cat /dev/zero > ${folder}/big; echo full`);
+    await expect(fill("/dev/shm")).rejects.toThrow(/output is lost, as .dev.shm.* has no room/);
+    expect(await env.execute("cd /dev/shm; rm big; echo freed")).toMatchObject({ output: "freed\n", cwd: "/dev/shm" });
+    await expect(fill("/tmp")).rejects.toThrow(/output is lost, as .tmp.* has no room/);
+    expect(await env.execute("echo on")).toMatchObject({ output: "on\n" });
+  });
+
+  test("a command never runs on a part of its text or input, for want of room", async () => {
+    await using env = busybox({ shmSize: "1MB", extraArgs: ["--tmpfs", "/tmp:size=2m"] });
+    const count = (bytes: number) => env.execute("wc -c", { stdin: Buffer.alloc(bytes) });
+    expect(await count(1_500_000)).toMatchObject({ output: "1500000\n" });
+    await expect(count(3_000_000)).rejects.toThrow(/Nothing was run.*no room in/);
+    expect(await count(3)).toMatchObject({ output: "3\n" });
   });
 
   test("commands go on after one has emptied the folders that the driver uses", async () => {

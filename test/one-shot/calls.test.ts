@@ -85,7 +85,7 @@ test("staged pieces are removed, after a command and after a cancel on the way",
   await until("some pieces have gone", () => env.calls.length > before + 2);
   stop.abort();
   expect(await call).toMatchObject({ status: "cancelled", output: "" });
-  expect(await readdir(folder)).toEqual(["hello", "owner"]);
+  expect(await readdir(folder)).toEqual([expect.stringMatching(/^owner-/)]);
 });
 
 test("with no channel, a flood stays in the sandbox, or reaches a listener in bounded pages", async () => {
@@ -147,7 +147,7 @@ test("the resident driver is refused where there is no channel", async () => {
 });
 
 test("the oldest spill files give way past 1 GiB in all", () => {
-  const kept = new KeptFiles();
+  const kept = new KeptFiles({ memory: "/dev/shm", disk: "/tmp" });
   for (const name of "abcdef") kept.addSpill(name, 256 * MiB);
   expect([kept.takeExcessSpills(), kept.takeExcessSpills()]).toEqual([["a", "b"], []]);
 });

@@ -35,7 +35,7 @@ export class OneShotDriver implements Driver {
     setMaxListeners(0, broken, closing);
     this.#owner = owner;
     this.#sandbox = sandbox;
-    this.#context = { transport, site, tags, kept: new KeptFiles(), broken, closing };
+    this.#context = { transport, site, tags, kept: new KeptFiles(site), broken, closing };
     this.#resident = new ResidentOnDemand(owner, sandbox, (request) => this.run(request));
     this.target = site.target;
     this.files = oneShotFiles((request) => this.run(request), site.disk);

@@ -36,6 +36,8 @@ export interface ScriptContext {
 export interface JobScript extends Script {
   /** What names the job, for the other calls that concern it. */
   variables: Variables;
+  /** Which of our two folders holds its files. */
+  folder: string;
   spillPath: string;
 }
 
@@ -50,7 +52,7 @@ export function jobScript(context: ScriptContext, request: JobRequest): JobScrip
     stdin: isStaged ? stdin : [],
   };
   const tag = tags.nextJob();
-  const folder = sizeOf(Object.values(files).flat()) > MAX_BYTES_IN_MEMORY ? site.disk : site.memory;
+  const folder = sizeOf(Object.values(files).flat()) > MAX_BYTES_IN_MEMORY ? site.disk : kept.folder;
   const variables = { ...tags.variables, limit: site.limit, job: `${folder}/${tag}`, job_tag: tag };
   const spillPath = `${site.disk}/output-${tag}`;
   const own = { ...variables, ...settings(context, request), input: isStaged ? "file" : "stream", spill: spillPath };
@@ -58,12 +60,13 @@ export function jobScript(context: ScriptContext, request: JobRequest): JobScrip
   const tidy = excess.length === 0 ? "" : `rm -f ${quoteAll(excess)};`;
   return {
     variables,
+    folder,
     spillPath,
     header: header(own, ["job", "budget"], "gh_make_job"),
     stagingHeader: header(variables, [], "gh_make_job"),
     staging: stageFiles(files, transport.pieceBytes),
     // In braces, so that a script which is cut short runs none of it.
-    last: `{ ${tidy} ${prelude.statement} gh_run; exit; }\n`,
+    last: `{ ${tidy} ${checkStaged(files)} ${prelude.statement} gh_run; exit; }\n`,
   };
 }
 
@@ -83,10 +86,10 @@ function settings({ site, transport }: ScriptContext, { budget, inherit = false,
   };
 }
 
-function planPrelude({ site, kept }: ScriptContext, functions: string): { chunks: Buffer[]; statement: string } {
+function planPrelude({ kept }: ScriptContext, functions: string): { chunks: Buffer[]; statement: string } {
   const text = Buffer.from(preludeScript(functions), "latin1");
   if (text.length <= MAX_RESENT_PRELUDE_BYTES) return { chunks: [text], statement: "" };
-  const path = `${site.memory}/prelude-${createHash("sha256").update(text).digest("hex")}`;
+  const path = `${kept.folder}/prelude-${createHash("sha256").update(text).digest("hex")}`;
   if (path === kept.prelude) return { chunks: [], statement: `gh_reuse_prelude ${quote(path)};` };
   kept.prelude = path;
   return { chunks: [text], statement: `gh_keep_prelude ${quote(path)};` };
@@ -94,8 +97,14 @@ function planPrelude({ site, kept }: ScriptContext, functions: string): { chunks
 
 function* stageFiles(files: Record<string, Uint8Array[]>, pieceBytes: number): Generator<string> {
   for (const [name, chunks] of Object.entries(files)) {
-    for (const chunk of chunks) yield* heredocs(`gh_stage ${name}`, chunk, pieceBytes);
+    for (const chunk of chunks) yield* heredocs(`gh_stage ${name}`, "gh_refuse_job", chunk, pieceBytes);
   }
+}
+
+function checkStaged(files: Record<string, Uint8Array[]>): string {
+  const staged = Object.entries(files).filter(([, chunks]) => sizeOf(chunks) > 0);
+  const sizes = staged.map(([name, chunks]) => `${sizeOf(chunks)} ${name}`).join(" ");
+  return `gh_check_staged ${quoteAll([sizes, ...staged.map(([name]) => name)])};`;
 }
 
 function sizeOf(chunks: readonly Uint8Array[]): number {

@@ -9,7 +9,7 @@ import type { ShellState } from "../shell/state.ts";
 import { feed } from "./feed.ts";
 import { type JobRequest, type JobScript, jobScript, type ScriptContext } from "./job-script.ts";
 import type { WireRecord } from "./records.ts";
-import type { Reply } from "./reply.ts";
+import { Refusal, type Reply } from "./reply.ts";
 import { header } from "./script.ts";
 import { FINISH } from "./transport.ts";
 
@@ -30,12 +30,13 @@ const NOT_RUN: Ending = { returncode: 130, state: null, spillPath: null, skipped
 
 /** Runs one command. shell/one-shot-job.sh is the other half. */
 export async function runJob(context: JobContext, request: JobRequest): Promise<ShellOutcome> {
-  const outcome = await new Job(context, request).run();
-  if (outcome) return outcome;
-  context.kept.prelude = undefined;
-  const second = await new Job(context, request).run();
-  if (!second) throw protocolError("a request for functions that it had just been sent");
-  return second;
+  try {
+    return await new Job(context, request).run();
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    // Nothing has run. The second try goes to the other folder, and brings its prelude along.
+    return new Job(context, request).run();
+  }
 }
 
 class Job {
@@ -55,16 +56,20 @@ class Job {
     this.#script = jobScript(context, request);
   }
 
-  /** Gives null if nothing ran because the sandbox no longer had the prelude. */
-  async run(): Promise<ShellOutcome | null> {
-    const { broken, closing } = this.#context;
+  async run(): Promise<ShellOutcome> {
+    const { broken, closing, kept } = this.#context;
     using _cancel = onAbort(this.#request.signal, () => this.#stop.abort());
     using _close = onAbort(closing, () => this.#stop.abort());
     using _break = onAbort(broken, () => this.#giveUp(broken.reason));
-    const statements = this.#stop.signal.aborted ? undefined : await this.#stage();
-    const ending = statements ? await this.#supervise(statements) : NOT_RUN;
-    if (this.#failure) throw this.#failure.error;
-    return ending && { ...ending, interrupted: this.#stop.signal.aborted };
+    try {
+      const statements = this.#stop.signal.aborted ? undefined : await this.#stage();
+      const ending = statements ? await this.#supervise(statements) : NOT_RUN;
+      if (this.#failure) throw this.#failure.error;
+      return { ...ending, interrupted: this.#stop.signal.aborted };
+    } catch (error) {
+      if (error instanceof Refusal) kept.avoid(this.#script.folder);
+      throw error;
+    }
   }
 
   /** Sends ahead whatever does not fit in one call, and returns the rest. If that is stopped, it takes it all back. */
@@ -84,7 +89,7 @@ class Job {
     }
   }
 
-  async #supervise(statements: Iterable<string>): Promise<Ending | null> {
+  async #supervise(statements: Iterable<string>): Promise<Ending> {
     const reply = await this.#context.transport.start(this.#script.header, statements, this.#over.signal);
     let cancelling: Promise<void> | undefined;
     using _ = onAbort(this.#stop.signal, () => {
@@ -93,6 +98,7 @@ class Job {
     try {
       return await this.#follow(reply);
     } catch (error) {
+      if (error instanceof Refusal) throw error;
       this.#fail(error);
       return NOT_RUN;
     } finally {
@@ -101,7 +107,7 @@ class Job {
     }
   }
 
-  async #follow(first: Reply): Promise<Ending | null> {
+  async #follow(first: Reply): Promise<Ending> {
     let last = await this.#readPage(first);
     while (last.kind === "more") {
       const { marker } = first;
@@ -113,18 +119,18 @@ class Job {
       );
       last = await this.#readPage(await next.catch((error: unknown) => Promise.reject(linkBroke(error))));
     }
-    return last.kind === "end" ? this.#ending(last.numbers) : null;
+    return this.#ending(last.numbers);
   }
 
   /** Returns the record that ends the page. */
   async #readPage(reply: Reply): Promise<WireRecord> {
     for await (const record of reply.records()) {
       const { kind, payload } = record;
-      if (kind === "end" || kind === "more" || kind === "forgotten") return record;
+      if (kind === "end" || kind === "more") return record;
       if (kind === "out1" || kind === "out2") await this.#deliver(kind === "out1" ? "stdout" : "stderr", payload);
       else if (kind === "state") this.#state = withoutTag(parseState(payload));
       else if (kind === "started") this.#feed();
-      else if (kind === "lost") this.#fail(outputLost(this.#context.site.memory));
+      else if (kind === "lost") this.#loseOutput();
       else throw protocolError(`a record of the kind ${kind}`);
     }
     throw protocolError("no outcome");
@@ -136,6 +142,11 @@ class Job {
     const handOver = async () => this.#request.onOutput?.(stream, chunk);
     const handedOver = handOver().catch((error: unknown) => this.#fail(error));
     await Promise.allSettled([abortable(handedOver, this.#stop.signal)]);
+  }
+
+  #loseOutput(): void {
+    this.#context.kept.avoid(this.#script.folder);
+    this.#fail(outputLost(this.#script.folder));
   }
 
   #feed(): void {

@@ -1,13 +1,31 @@
 import { GiB } from "../units.ts";
+import type { Site } from "./site.ts";
 
 const MAX_TOTAL_SPILL_BYTES = GiB;
 
-/** The files that outlast their call in the sandbox. */
+/** Where jobs put their files in the sandbox, and those that outlast their call. */
 export class KeptFiles {
   /** The path of the prelude that the sandbox is thought to have. */
   prelude: string | undefined;
   readonly #spills = new Map<string, number>();
   #spilledBytes = 0;
+  #folders: [current: string, spare: string];
+
+  constructor({ memory, disk }: Pick<Site, "memory" | "disk">) {
+    this.#folders = [memory, disk];
+  }
+
+  /** Where a job's small files go. */
+  get folder(): string {
+    return this.#folders[0];
+  }
+
+  /** Moves later jobs out of a folder that is full or was emptied, or not even a command that frees room could run. */
+  avoid(folder: string): void {
+    const [current, spare] = this.#folders;
+    this.prelude = undefined;
+    if (folder === current) this.#folders = [spare, current];
+  }
 
   addSpill(path: string, bytes: number): void {
     this.#spills.set(path, bytes);

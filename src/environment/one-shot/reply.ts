@@ -8,6 +8,17 @@ import { RecordParser, type WireRecord } from "./records.ts";
 
 const KEPT_NOISE = 2 * KiB;
 
+/** A script found that it could not run its command. */
+export class Refusal extends GuesthouseError {
+  constructor(printed: string) {
+    super(
+      "backend_error",
+      `Nothing was run, as the sandbox is not fit for the one-shot driver${printed}. ` +
+        "It needs the tools that busybox has, and some room in /dev/shm or /tmp.",
+    );
+  }
+}
+
 /** What one backend call returns. */
 export class Reply {
   readonly process: SandboxProcess;
@@ -55,7 +66,7 @@ export class Reply {
       this.process.close();
     }
     if (hasCode(failure, "sandbox_lost")) throw failure;
-    throw refused ? this.#refusal() : linkBroke(failure ?? `its shell ended early${this.printed()}`);
+    throw refused ? new Refusal(this.printed()) : linkBroke(failure ?? `its shell ended early${this.printed()}`);
   }
 
   #note(text: string): void {
@@ -66,13 +77,5 @@ export class Reply {
   printed(): string {
     const lines = `${this.#stdout}\n${this.#stderr}`.split(/\r?\n/).filter((line) => /\S \S/.test(line));
     return lines.length === 0 ? "" : `: ${lines.slice(-3).join("; ")}`;
-  }
-
-  #refusal(): GuesthouseError {
-    return new GuesthouseError(
-      "backend_error",
-      `Nothing was run, as the sandbox is not fit for the one-shot driver${this.printed()}. ` +
-        "It needs the tools that busybox has, and some room in /dev/shm or /tmp.",
-    );
   }
 }

@@ -15,7 +15,7 @@ const SHORT_CALL_TIMEOUT_MS = 20_000;
 /** Ends a script by `exit`, since some transports cannot close stdin. */
 export const FINISH = "gh_say end; exit\n";
 
-type Statements = Iterable<string> | AsyncIterable<string>;
+export type Statements = Iterable<string> | AsyncIterable<string>;
 
 /** A script that may be too long for one backend call. Any of `staging` may go ahead, under `stagingHeader`. */
 export interface Script {
@@ -42,7 +42,8 @@ export class Transport {
     this.#piped = backend.stdin === "piped" && options.stdinMode !== "heredoc";
     const maxOnStdin = this.live ? Number.POSITIVE_INFINITY : MAX_STDIN_TEXT_LENGTH;
     this.maxLength = this.#piped ? maxOnStdin : MAX_ARGUMENT_LENGTH;
-    this.pieceBytes = this.#piped ? 192 * KiB : 6 * KiB;
+    // Each piece costs a process or two, and two of the smaller ones fill an argument.
+    this.pieceBytes = this.#piped ? 192 * KiB : 20 * KiB;
   }
 
   /** Makes one backend call. Everything is shell text, so it does not matter how far the shell reads ahead. */
