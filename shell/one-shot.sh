@@ -13,7 +13,8 @@ gh_say() {
 gh_send() {
   printf '<%s:%s:%s:\n' "$gh_marker" "$1" "$2"
   base64
-  echo '>'
+  # Daytona's SDK holds back a line of under three bytes until the next one comes.
+  echo '>  '
 }
 
 gh_send_file() {
