@@ -70,7 +70,7 @@ export class Execs {
       // It may have started. It is never sent again, but a poll finds it by the id that we gave it.
       if (status >= 500 && !(error instanceof GuesthouseError)) return {};
       this.#unfinished.delete(exec.execId);
-      if (status !== 404 && status !== 410) throw error;
+      if (status !== 404) throw error;
       this.#lost = sandboxLost(GATEWAY, this.#id, error);
       throw this.#lost;
     }

@@ -20,7 +20,8 @@ class HttpError extends Error {
 
   constructor({ status, headers }: Response, body: string) {
     super(`the gateway answered ${status}: ${body.trim().slice(0, 500)}`);
-    this.status = status;
+    // Either may stand for a sandbox that has ended.
+    this.status = status === 410 ? 404 : status;
     this.retryAfter = headers.get("retry-after");
   }
 }
@@ -63,8 +64,10 @@ export class Gateway {
     await this.#send([id, "execs", execId, "cancel"], {});
   }
 
-  async terminate(id: string, snapshotBeforeTerminate: boolean): Promise<void> {
-    await requestIfPresent(GATEWAY, () => this.#send([id, "terminate"], { snapshotBeforeTerminate }));
+  /** Returns false if the sandbox had already ended, and so could not be saved. */
+  async terminate(id: string, snapshotBeforeTerminate: boolean): Promise<boolean> {
+    const send = () => this.#send([id, "terminate"], { snapshotBeforeTerminate });
+    return (await requestIfPresent(GATEWAY, send)) !== undefined;
   }
 
   async #send(

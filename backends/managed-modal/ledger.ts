@@ -13,6 +13,8 @@ const entrySchema = z.object({
   createdAt: z.number(),
   /** When the sandbox stopped, or by when the gateway will have stopped it. */
   endsAt: z.number(),
+  /** The latest sandbox's sizes, as labels, while it may hold changes that no snapshot has. */
+  unsaved: z.record(z.string(), z.string()).nullable(),
 });
 
 export type Entry = z.infer<typeof entrySchema>;

@@ -1,12 +1,10 @@
-import { randomUUID } from "node:crypto";
 import type { Sandbox } from "../../src/environment/backend.ts";
-import type { BaseEnvironment } from "../../src/environment/base.ts";
-import { GuesthouseError } from "../../src/environment/errors.ts";
-import { MiB } from "../../src/environment/units.ts";
-import { createOrDiscard } from "../cloud/create.ts";
+import { GuesthouseError, hasCode } from "../../src/environment/errors.ts";
+import { type FixedSettings, originLabels, refuseChanges } from "../cloud/fixed-settings.ts";
 import { sandboxName } from "../cloud/labels.ts";
 import { keepAlive, WORK_FOLDER } from "../cloud/options.ts";
-import { request, stateLost } from "../cloud/request.ts";
+import { stateLost } from "../cloud/request.ts";
+import { create, type Env } from "./create.ts";
 import { Execs } from "./execs.ts";
 import { GATEWAY, Gateway } from "./gateway.ts";
 import { type Entry, openLedger } from "./ledger.ts";
@@ -15,96 +13,79 @@ import type { ParsedOptions } from "./options.ts";
 /** The gateway does not say whether it restored a task's files. This folder, among them, does. */
 const WITNESS = "/var/lib/guesthouse";
 
-type Env = BaseEnvironment<ParsedOptions>;
-
 export async function open(env: Env, signal: AbortSignal): Promise<Sandbox> {
-  const { persistent, taskId = null, lifetimeMs, maxLifetimeMs } = env.options;
+  const { persistent, lifetimeMs, maxLifetimeMs } = env.options;
   const gateway = new Gateway();
   const ledger = openLedger(gateway);
   const name = sandboxName(env);
   const known = await ledger.get(name);
-  const logicalKey = known?.logicalKey ?? (persistent ? `${name}-${env.id.slice(0, 8)}` : name);
-  const id = await create(env, gateway, { logicalKey, hasFiles: known !== undefined }, signal);
-  const execs = new Execs(gateway, id, maxLifetimeMs);
-  const entry: Omit<Entry, "endsAt"> = {
-    id,
-    logicalKey,
-    taskId,
-    persistent,
-    createdAt: known?.createdAt ?? Date.now(),
-  };
-  const noteEnd = (inMs: number) => ledger.set(name, { ...entry, endsAt: Date.now() + inMs });
+  const running = known && (await findRunning(env, gateway, known, signal));
+  const entry = running ?? (await launch(env, gateway, known, signal));
+  const execs = new Execs(gateway, entry.id, maxLifetimeMs);
   const terminate = (keepFiles: boolean) =>
-    gateway.terminate(id, keepFiles).catch(async (error: unknown) => {
+    gateway.terminate(entry.id, keepFiles).catch(async (error: unknown) => {
       await execs.cancelAll();
       throw error;
     });
-  const stop = () => terminate(true).then(() => noteEnd(0));
   const destroy = () => terminate(false).then(() => ledger.delete(name));
 
   try {
-    await noteEnd(maxLifetimeMs);
-    if (persistent) await (known ? checkWitness(env, execs, signal) : placeWitness(execs, signal));
+    if (known && !running) await checkRestored(env, execs, known, signal);
+    await ledger.set(name, entry);
+    if (!known && persistent) await placeWitness(execs, signal);
   } catch (error) {
-    await (known ? stop() : destroy());
+    // With no snapshot: that of a sandbox which was not restored would replace the task's files.
+    if (!running) await (known ? terminate(false) : destroy());
     throw error;
   }
   return {
-    id: logicalKey,
+    id: entry.logicalKey,
     created: !known,
     cwd: WORK_FOLDER,
     startProcess: async (argv) => execs.startProcess(argv),
-    stop,
+    async stop() {
+      const isSaved = await terminate(true);
+      const noted = await ledger.get(name);
+      // Another environment has stopped it, or has removed the task or opened it again.
+      if (noted?.id !== entry.id || !noted.unsaved) return;
+      if (!isSaved) env.warn(`The sandbox of ${title(env)} had already ended, so its last changes may be lost.`);
+      await ledger.set(name, { ...entry, endsAt: Date.now(), unsaved: isSaved ? null : entry.unsaved });
+    },
     destroy,
     // Only a command counts as use.
     keepAlive: keepAlive(lifetimeMs, () => execs.run(["true"])),
   };
 }
 
-function create(
-  env: Env,
-  gateway: Gateway,
-  task: { logicalKey: string; hasFiles: boolean },
-  signal: AbortSignal,
-): Promise<string> {
-  const {
-    image,
-    cpu = 1,
-    memory = 5120 * MiB,
-    disk,
+/** A task's sandbox still runs if another process uses it, or if its host died a short while ago. */
+async function findRunning(env: Env, gateway: Gateway, known: Entry, signal: AbortSignal): Promise<Entry | undefined> {
+  if (!known.unsaved) return undefined;
+  try {
+    await placeWitness(new Execs(gateway, known.id, env.options.maxLifetimeMs), signal);
+  } catch (error) {
+    if (hasCode(error, "sandbox_lost")) return undefined;
+    throw error;
+  }
+  refuseChanges(known.unsaved, fixedSettings(env.options));
+  return known;
+}
+
+async function launch(env: Env, gateway: Gateway, known: Entry | undefined, signal: AbortSignal): Promise<Entry> {
+  const { persistent, taskId = null, maxLifetimeMs } = env.options;
+  const logicalKey = known?.logicalKey ?? sandboxName(env) + (persistent ? `-${env.id.slice(0, 8)}` : "");
+  return {
+    id: await create(env, gateway, logicalKey, signal),
+    logicalKey,
+    taskId,
     persistent,
-    lifetimeMs,
-    maxLifetimeMs,
-    startTimeoutMs,
-  } = env.options;
-  const settings = {
-    image,
-    cwd: "/",
-    cpu,
-    memoryMiB: Math.ceil(memory / MiB),
-    diskMiB: disk && Math.ceil(disk / MiB),
-    timeoutMs: maxLifetimeMs,
-    idleTimeoutMs: lifetimeMs,
-    persistentFilesystem: persistent,
-    logicalKey: task.logicalKey,
+    createdAt: known?.createdAt ?? Date.now(),
+    endsAt: Date.now() + maxLifetimeMs,
+    unsaved: originLabels(env, fixedSettings(env.options)),
   };
-  const key = randomUUID();
-  let mayExist = false;
-  const send = () =>
-    gateway.create(settings, key, startTimeoutMs).catch((error: unknown) => {
-      mayExist ||= (GATEWAY.statusOf(error) ?? 500) >= 500;
-      throw error;
-    });
-  const discard = async (made: string | undefined) => {
-    // With no list to look in, the way to learn a sandbox's id is to ask for it again under the same key.
-    const id = made ?? (mayExist ? await send() : undefined);
-    if (id) await gateway.terminate(id, task.hasFiles);
-  };
-  return createOrDiscard(
-    env,
-    { create: (stop) => request(GATEWAY, send, { repeatable: true, signal: stop }), discard },
-    signal,
-  );
+}
+
+function fixedSettings({ cpu, memory, disk, lifetimeMs }: ParsedOptions): FixedSettings {
+  return { cpu, memory, disk, lifetimeMs };
 }
 
 async function placeWitness(execs: Execs, signal: AbortSignal): Promise<void> {
@@ -112,7 +93,16 @@ async function placeWitness(execs: Execs, signal: AbortSignal): Promise<void> {
   if (returncode !== 0) throw new GuesthouseError("start_failed", `The sandbox cannot keep files: ${output}`);
 }
 
-async function checkWitness(env: Env, execs: Execs, signal: AbortSignal): Promise<void> {
-  const { returncode } = await execs.run(["test", "-e", WITNESS], undefined, signal);
-  if (returncode !== 0) throw stateLost(GATEWAY, env.options.taskId);
+async function checkRestored(env: Env, execs: Execs, known: Entry, signal: AbortSignal): Promise<void> {
+  const { returncode, status, output } = await execs.run(["test", "-e", WITNESS], undefined, signal);
+  if (returncode === 1) throw stateLost(GATEWAY, env.options.taskId);
+  if (returncode !== 0) {
+    const message = `The sandbox of ${title(env)} did not run its first command (${output || status}). Try again.`;
+    throw new GuesthouseError("start_failed", message, { retryable: true });
+  }
+  if (known.unsaved) env.warn(`The sandbox of ${title(env)} ended without a cleanup, so its last changes may be lost.`);
+}
+
+function title({ options: { taskId = "default" } }: Env): string {
+  return `the task ${JSON.stringify(taskId)}`;
 }

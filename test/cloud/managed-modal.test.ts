@@ -51,6 +51,48 @@ describeCloud("managed_modal", standIn, () => {
       await check(env, "echo ran >> log; cat log", { stdout: "ran\n" });
     });
 
+    test("a task's sandbox that still runs is taken over with its files, unless other sizes are asked for", async () => {
+      const task = { persistent: true, taskId: "running" };
+      await using first = standIn.environment(task);
+      await check(first, "touch kept");
+      await expect(standIn.environment({ ...task, cpu: 4 }).start()).rejects.toThrow("cannot change to cpu 4");
+      await using second = standIn.environment(task);
+      await check(second, "ls", { stdout: "kept\n" });
+      expect(standIn.traffic.count("create")).toBe(1);
+    });
+
+    test("a task whose sandbox ended unsaved goes back to its last snapshot with a warning", async () => {
+      const warnings: string[] = [];
+      const open = () =>
+        standIn.environment({ persistent: true, taskId: "unsaved" }, { onWarning: (text) => warnings.push(text) });
+      const [first, second] = [open(), open()];
+      await check(first, "touch kept");
+      await first.cleanup();
+      await check(second, "touch lost");
+      await standIn.removeBox(standIn.running()[0]);
+      await second.cleanup();
+      await using third = open();
+      await check(third, "ls", { stdout: "kept\n" });
+      expect(warnings).toEqual([
+        expect.stringContaining("already ended"),
+        expect.stringContaining("without a cleanup"),
+      ]);
+    });
+
+    test("a sandbox that was not restored is never saved over the task's files", async () => {
+      const task = { persistent: true, taskId: "unrestored" };
+      const first = standIn.environment(task);
+      await check(first, "touch kept");
+      await first.cleanup();
+      const [[key, saved]] = standIn.snapshots;
+      standIn.snapshots.clear();
+      await expect(standIn.environment(task).start()).rejects.toMatchObject({ code: "sandbox_lost" });
+      expect([standIn.boxes.size, standIn.snapshots.size]).toEqual([0, 0]);
+      standIn.snapshots.set(key, saved);
+      await using second = standIn.environment(task);
+      await check(second, "ls", { stdout: "kept\n" });
+    });
+
     test("a Retry-After beyond the bound is an error at once", async () => {
       standIn.traffic.inject("create", { status: 429, retryAfter: 3600 });
       await expect(standIn.environment().start()).rejects.toMatchObject({ code: "limit_exceeded", retryable: true });
