@@ -9,7 +9,12 @@ export type FixedSettings = Record<string, string | number | boolean | undefined
 
 /** The labels that say which environment made a sandbox, and with what. */
 export function originLabels(maker: { id: string }, settings: FixedSettings): Labels {
-  return { [MAKER]: maker.id, [SETTINGS]: describe(settings) };
+  return { ...madeBy(maker), [SETTINGS]: describe(settings) };
+}
+
+/** Matches what one environment made, even if no answer to its create came. */
+export function madeBy(maker: { id: string }): Labels {
+  return { [MAKER]: maker.id };
 }
 
 /** Two environments may race to create one task's sandbox, and the loser must not discard the winner's. */

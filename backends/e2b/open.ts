@@ -3,15 +3,13 @@ import type { Sandbox } from "../../src/environment/backend.ts";
 import type { BaseEnvironment } from "../../src/environment/base.ts";
 import { GuesthouseError } from "../../src/environment/errors.ts";
 import { createOrDiscard } from "../cloud/create.ts";
+import { type FixedSettings, madeBy, originLabels, refuseChanges } from "../cloud/fixed-settings.ts";
 import { labelsFor, named, sandboxName } from "../cloud/labels.ts";
 import { request, requestIfPresent, snapshotMissing, stateLost } from "../cloud/request.ts";
 import { Account } from "./account.ts";
 import type { ParsedOptions } from "./options.ts";
 import { toSandbox } from "./sandbox.ts";
 import { E2B } from "./vendor.ts";
-
-const MAKER = "guesthouse-maker";
-const SETTINGS = "guesthouse-settings";
 
 type Env = BaseEnvironment<ParsedOptions>;
 
@@ -36,7 +34,7 @@ async function create(env: Env, account: Account, signal: AbortSignal): Promise<
   const send = () =>
     Remote.create(snapshot?.id ?? template, {
       ...account.connection,
-      metadata: { ...labelsFor(env), [MAKER]: env.id, [SETTINGS]: describeSettings(env.options) },
+      metadata: { ...labelsFor(env), ...originLabels(env, fixedSettings(env.options)) },
       timeoutMs: lifetimeMs,
       lifecycle: { onTimeout: persistent ? "pause" : "kill", autoResume: false },
       allowInternetAccess: network === true,
@@ -45,7 +43,7 @@ async function create(env: Env, account: Account, signal: AbortSignal): Promise<
       requestTimeoutMs: Math.max(startTimeoutMs, 60_000),
     });
   const discard = async (made: Remote | undefined) => {
-    for (const { sandboxId } of made ? [made] : await account.find({ [MAKER]: env.id })) await account.kill(sandboxId);
+    for (const { sandboxId } of made ? [made] : await account.find(madeBy(env))) await account.kill(sandboxId);
   };
   try {
     return await createOrDiscard(env, { create: (stop) => request(E2B, send, { signal: stop }), discard }, signal);
@@ -58,18 +56,11 @@ async function create(env: Env, account: Account, signal: AbortSignal): Promise<
 }
 
 function resume(env: Env, account: Account, found: SandboxInfo, signal: AbortSignal): Promise<Remote | undefined> {
-  const [made, wanted] = [found.metadata[SETTINGS], describeSettings(env.options)];
-  if (made !== wanted) {
-    throw new GuesthouseError(
-      "invalid_argument",
-      `This task's sandbox was made with ${made}, and cannot change to ${wanted}. Set those again, choose another ` +
-        "taskId, or remove the task with `guesthouse rm`.",
-    );
-  }
+  refuseChanges(found.metadata, fixedSettings(env.options));
   const options = { ...account.connection, timeoutMs: env.options.lifetimeMs };
   return requestIfPresent(E2B, () => Remote.connect(found.sandboxId, options), signal);
 }
 
-function describeSettings({ template, network }: ParsedOptions): string {
-  return `template ${template} and network ${network === true}`;
+function fixedSettings({ template, network }: ParsedOptions): FixedSettings {
+  return { template, network: network === true };
 }

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Sandbox } from "../../src/environment/backend.ts";
 import { createOrDiscard } from "../cloud/create.ts";
+import { madeBy } from "../cloud/fixed-settings.ts";
 import { type Labels, labelsFor, sandboxName } from "../cloud/labels.ts";
 import { keepAlive, WORK_FOLDER } from "../cloud/options.ts";
 import { snapshotMissing } from "../cloud/request.ts";
@@ -10,7 +11,6 @@ import type { ParsedOptions } from "./options.ts";
 import { Snapshots } from "./snapshots.ts";
 import { MODAL } from "./vendor.ts";
 
-const CREATOR = "guesthouse-creator";
 const CREATED = "guesthouse-created";
 const SETTINGS = "guesthouse-settings";
 
@@ -23,8 +23,7 @@ export interface Owner extends Observer {
 export async function launch(owner: Owner, account: Account, signal: AbortSignal, savedImage?: string): Promise<Box> {
   const { snapshot, image } = owner.options;
   if (!savedImage && snapshot && !(await account.hasImage(snapshot.id))) throw snapshotMissing(MODAL, snapshot.id);
-  // Not the name, which a sandbox that another process made for the same task would have too.
-  const mine = { [CREATOR]: owner.id };
+  const mine = madeBy(owner);
   const labels = { ...labelsFor(owner), ...mine, [CREATED]: String(Date.now()), [SETTINGS]: digest(owner.options) };
   const blueprint = { name: sandboxName(owner), labels, image: savedImage ?? snapshot?.id ?? image };
   const discard = async (made?: Box) => {
