@@ -22,6 +22,7 @@ const mountSource: Resolver = (mount, folder) => mount.replace(/^[^:]+/, (source
 /** The options that hold host paths, on whichever backend has them. */
 const HOST_PATHS: Record<string, Resolver> = {
   key: resolveHostPath,
+  kubeconfig: resolveHostPath,
   knownHosts: resolveHostPath,
   config: (value, folder) => (value === "none" ? value : resolveHostPath(value, folder)),
   image: ifSpelledAsPath,

@@ -39,10 +39,13 @@ export const lifecycleCases: Case[] = [
     },
   },
   {
-    name: "a backend that isolates starts with no network",
-    needs: ["linux", "offline"],
-    async run({ check }) {
-      await check("sed 1d /proc/net/route | cut -f 1 | grep -v '^lo$'", { returncode: 1, stdout: "" });
+    name: "a backend that isolates starts with no network, and an allow-list gives it none",
+    needs: ["noRoutes"],
+    async run({ env, create }) {
+      const hasPython = (await env.session()).driver.target.python !== null;
+      for (const sandbox of hasPython ? [env, await create({ network: ["listed.invalid"] })] : [env]) {
+        await check(sandbox, "sed 1d /proc/net/route | cut -f 1 | grep -v '^lo$'", { returncode: 1, stdout: "" });
+      }
     },
   },
   {
