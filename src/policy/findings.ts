@@ -12,6 +12,8 @@ export interface Part {
   subject: Rule["subject"];
   /** It only starts another part, so it needs no rule to allow it. */
   transparent?: boolean;
+  /** It cannot be told what it runs. Wherever commands have rules, it is asked. */
+  unresolved?: boolean;
   match(rule: Rule): Match;
 }
 
@@ -19,19 +21,23 @@ export interface Finding {
   ruling: Ruling;
   /** Null if no rule covers the part. */
   rule: Rule | null;
-  /** False if the rule only might match, as the part cannot be resolved. */
+  /** False if it is asked only because the part cannot be resolved. */
   certain: boolean;
   text: string;
 }
 
 export function findingsFor(parts: readonly Part[], rules: readonly Rule[], fallback: Ruling): Finding[] {
+  const hasCommandRules = rules.some(({ subject }) => subject === "command");
   return parts.flatMap((part) => {
-    const { text, subject, transparent } = part;
+    const { text, subject, transparent, unresolved } = part;
     const found = rules.flatMap((rule): Finding[] => {
       const match = rule.subject === subject ? part.match(rule) : "no";
       if (match === "yes") return [{ ruling: rule.ruling, rule, certain: true, text }];
       return match === "maybe" && rule.ruling !== "allow" ? [{ ruling: "ask", rule, certain: false, text }] : [];
     });
+    if (unresolved && hasCommandRules && found.every(({ ruling }) => ruling === "allow")) {
+      found.push({ ruling: "ask", rule: null, certain: false, text });
+    }
     const covered = transparent || found.some(({ certain }) => certain);
     return covered ? found : [...found, { ruling: fallback, rule: null, certain: true, text }];
   });
@@ -53,7 +59,7 @@ export function reasonsFor(findings: readonly Finding[]): string[] {
 function explain({ rule, certain, text }: Finding): string {
   const shortened = text.length > MAX_QUOTED_LENGTH ? `${text.slice(0, MAX_QUOTED_LENGTH)}...` : text;
   const quoted = visible(JSON.stringify(shortened));
-  if (!rule) return `No rule allows ${quoted}.`;
+  if (!rule) return certain ? `No rule allows ${quoted}.` : `${quoted} cannot be parsed or resolved.`;
   const verb = certain ? "matches" : "cannot be fully resolved, and might match";
   const sentence = `${quoted} ${verb} the ${rule.ruling} rule ${JSON.stringify(rule.pattern)}`;
   return rule.reason ? `${sentence}: ${rule.reason.replace(/\.?\s*$/, ".")}` : `${sentence}.`;

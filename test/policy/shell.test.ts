@@ -82,6 +82,19 @@ test.each([
   expect(await allowing(command)).toBe("ask");
 });
 
+test.each(["$X", "ls; `a` b", 'eval "$X"', "a | sh", "echo 'open", "env $X a"])(
+  "where commands have rules, %j is asked although no rule could hold it back",
+  async (command) => {
+    expect(await ruling(command, { allow: ["ls", "*"] }, "allow")).toBe("ask");
+    expect(await ruling(command, { allow: ["ls"] }, "deny")).toBe("deny");
+    expect(await ruling(command, {}, "allow")).toBe("allow");
+  },
+);
+
+test("an unknown argument or value does not make a command unresolved", async () => {
+  expect(await ruling('A=$X make $Y; "$HOME/bin/tool" *', { allow: ["ls"] }, "allow")).toBe("allow");
+});
+
 test("a call's own variables need a rule, as assignments do", async () => {
   expect([await allowing("ls", { CI: "1" }), await allowing("ls", { PATH: "." })]).toEqual(["allow", "ask"]);
 });

@@ -4,7 +4,7 @@ import type { Match, Part } from "../findings.ts";
 import type { Rule } from "../rules.ts";
 import type { SandboxPaths } from "../sandbox-paths.ts";
 import { Effects, type SimpleCommand, textOf } from "./effects.ts";
-import { contains, patternWords, startsWith } from "./pattern.ts";
+import { contains, hidesProgram, patternWords, startsWith } from "./pattern.ts";
 import type { Word } from "./word.ts";
 
 const MAX_FOLDERS = 64;
@@ -23,6 +23,7 @@ export async function commandParts(
     subject: "command",
     text,
     transparent: simple.transparent,
+    unresolved: hidesProgram(simple.words),
     match: (rule) => matchCommand(simple, rule, patterns.get(rule) ?? []),
   });
   return [
@@ -31,7 +32,7 @@ export async function commandParts(
       partFor({ words: [{ text: `${name}=${value}` }], transparent: false, within: [] }, `${name}=...`),
     ),
     ...effects.commands.map((simple) => partFor(simple)),
-    ...effects.unresolved.flatMap((text) => [unknown("command", text), unknown("path", text)]),
+    ...effects.unresolved.flatMap((text) => [{ ...unknown("command", text), unresolved: true }, unknown("path", text)]),
     ...(await writtenFiles(effects, cwd, paths, rules)),
   ];
 }

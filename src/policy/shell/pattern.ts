@@ -32,16 +32,21 @@ export function contains([program, ...args]: readonly Word[], [name = "", ...wan
   return matches.includes("no") ? "no" : matches.includes("maybe") ? "maybe" : "yes";
 }
 
+/** Whether an expansion makes up the program's name. In `"$HOME/bin/tool"` and `A=$B` it does not. */
+export function hidesProgram([program]: readonly Word[]): boolean {
+  return program?.open !== undefined && !/^\w+=/.test(program.open.start) && !/\/[^/]+$/.test(program.open.end);
+}
+
 /** A program that is not known may bring arguments of its own, so nothing more can be ruled out. */
-function matchProgram(wanted: string, { text, open }: Word): Match {
+function matchProgram(wanted: string, program: Word): Match {
+  const { text, open } = program;
   const nameOf = (path: string) => (/^\w+=/.test(path) ? path : posix.basename(path).toLowerCase());
   if (!open) return fitsWildcard(nameOf(wanted), nameOf(text)) ? "yes" : "no";
   if (/^\w+=/.test(open.start)) {
     if (wanted.endsWith("*") && fitsWildcard(wanted, open.start)) return "yes";
     return mayFit(wanted, open) ? "maybe" : "no";
   }
-  const isNamed = open.end.includes("/") && !open.end.endsWith("/");
-  return isNamed && !fitsWildcard(nameOf(wanted), nameOf(open.end)) ? "no" : "maybe";
+  return hidesProgram([program]) || fitsWildcard(nameOf(wanted), nameOf(open.end)) ? "maybe" : "no";
 }
 
 /** `-rf` is wanted as `-r` and `-f`, however they are grouped. */
