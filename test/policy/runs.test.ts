@@ -36,6 +36,15 @@ test("a call may be allowed once, denied, edited, or allowed for the session", a
   expect(asked[0].action).toMatchObject({ capability: "shop.buy", arguments: { count: 9 } });
 });
 
+test("a Host obeys its environment's policy, unless it has an authorizer of its own", async () => {
+  const policy = { deny: [{ capability: "shop.buy", reason: "Not today" }] };
+  const { error, receipts } = await (await hosting(policy, [])).host.run({ code: "shop.buy(1)" });
+  expect(error).toMatchObject({ stage: "host_call", message: expect.stringContaining("Not today") });
+  expect(receipts).toMatchObject([{ outcome: "denied", code: "policy_denied" }]);
+  const own = await hosting(policy, [], { authorize: () => ({ allow: true }) });
+  expect((await own.host.run({ code: buying(1) })).result).toEqual([9]);
+});
+
 test("a Run's calls belong to whoever started it", async () => {
   const { host } = await hosting({ deny: [{ capability: "shop.buy", actor: "model" }] }, []);
   const runs = await Promise.all([asModel(() => host.run({ code: buying(1) })), host.run({ code: buying(1) })]);
