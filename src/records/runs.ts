@@ -20,7 +20,7 @@ interface Call {
 
 interface CallFinished {
   arguments: unknown;
-  reply: { outcome: string };
+  reply: { outcome: string; code?: string };
   receipt: Pick<Call, "sequence" | "capability"> & { requestDigest: string; replyDigest: string; durationMs: number };
 }
 
@@ -113,7 +113,8 @@ class RunRecorder {
       this.#recorder.note("call", reply.outcome, { sequence, capability, arguments: requested, ...data }, this.#origin);
       return;
     }
-    const status = reply.outcome === "timeout" && begun.call.effects ? "ambiguous" : reply.outcome;
+    const wasCutOff = reply.outcome === "timeout" || reply.code === "outcome_unknown";
+    const status = wasCutOff && begun.call.effects ? "ambiguous" : reply.outcome;
     begun.item.finish(status, isDeepStrictEqual(requested, begun.call.arguments) ? data : { ...data, requested });
   }
 

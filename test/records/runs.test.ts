@@ -4,6 +4,7 @@ import { join } from "node:path";
 import Database from "libsql";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
+import { GuesthouseError } from "../../src/environment/errors.ts";
 import { Host } from "../../src/host/host.ts";
 import { readRun, replay } from "../../src/host/replay.ts";
 import { actAs } from "../../src/policy/actor.ts";
@@ -16,6 +17,7 @@ async function shop({ host: hostOptions = {}, context = {}, ...options } = {}) {
   let price = 0;
   const handler = vi.fn(({ sku }, { signal }) => {
     if (sku === "broken") throw new Error("out of order");
+    if (sku === "lost") throw new GuesthouseError("outcome_unknown", "The connection broke.");
     return sku === "slow" ? once(signal, "abort").then(() => signal.throwIfAborted()) : ++price;
   });
   const capabilities = [{ name: "shop.price", input: z.object({ sku: z.string() }), handler, timeoutMs: 200 }];
@@ -135,9 +137,9 @@ test("a call that an approver edited is recorded both ways, and replays", async 
   expect(await replayLast()).toMatchObject({ divergence: null, calls: 1 });
 });
 
-test("a call that was cut off is ambiguous, and replays only as far as the record goes", async () => {
+test.for(["slow", "lost"])("a %s call is ambiguous, and replays only as far as the record goes", async (sku) => {
   const { host, items, replayLast } = await shop();
-  await host.run({ code: "shop.price('a'); shop.price('slow')" });
+  await host.run({ code: "shop.price('a'); shop.price(inputs)", inputs: sku });
   expect((await items()).map(({ status }) => status)).toEqual(["ambiguous", "ok", "ambiguous"]);
   expect(await replayLast()).toMatchObject({ divergence: null, complete: false });
 });
