@@ -1,3 +1,4 @@
+import { existsSync, realpathSync } from "node:fs";
 import { relative } from "node:path";
 import type { z } from "zod";
 import { guestOptionsSchema } from "../host/options.ts";
@@ -23,11 +24,18 @@ export async function readGuest(section: Field, admit: Admit): Promise<GuestOpti
     readable: guest.readable?.length,
     // The template imports these before any confinement.
     preload: guest.preload?.length,
-    workspace: workspace?.path !== undefined && relative(folder, workspace.path).split("/")[0] === "..",
+    // On `local`, a remote folder is any folder of the host's.
+    workspace: workspace !== undefined && (workspace.path === undefined || leadsOutOf(folder, workspace.path)),
   };
   const fields = Object.entries(widening).flatMap(([key, widens]) => (widens ? section.find([key]) : []));
   await admit(fields, "widens what a Guest may reach");
   return guest;
+}
+
+/** A repository can bring a link along with its config. */
+function leadsOutOf(folder: string, path: string): boolean {
+  const inside = existsSync(path) ? relative(realpathSync(folder), realpathSync(path)) : relative(folder, path);
+  return inside.split("/")[0] === "..";
 }
 
 /** Reads the `capabilities:` section. */

@@ -1,3 +1,4 @@
+import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { Ajv } from "ajv";
 import { expect, test } from "vitest";
@@ -87,8 +88,16 @@ test.each([
   ["guest: { profile: trusted }", "widens"],
   ["guest: { readable: [/home] }", "widens"],
   ["guest: { workspace: { path: .. } }", "widens"],
+  ["guest: { workspace: { remote: /home } }", "widens"],
+  ["records: false", "turns the records off"],
 ])("a found file needs trust for %j", async (text, why) => {
   await expect(readAll(text)).rejects.toThrow(new RegExp(`this ${why}.* "guesthouse trust"`));
+});
+
+test("a found file needs trust for a workspace that is a link out of its folder", async () => {
+  const cwd = project({ "guesthouse.yaml": "guest: { workspace: { path: data } }" });
+  symlinkSync(project(), join(cwd, "data"));
+  await expect((await loadConfig({ cwd })).guest()).rejects.toThrow("widens");
 });
 
 test("a found file needs no trust to tighten the policy, or for a target that gets nothing of the user's", async () => {

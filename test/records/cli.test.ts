@@ -31,9 +31,10 @@ test("the command line records by default, and log lists, shows and exports", as
   expect(JSON.parse(newest.stdout)).toMatchObject({ schemaVersion: 1, items: [{ id: 3 }] });
 });
 
-test("the config turns the records off, or moves them once it is trusted", async () => {
+test("the config turns the records off or moves them, once it is trusted", async () => {
   const off = user({ "guesthouse.yaml": "records: false\n" });
-  expect(await off.run("exec", "--", "true")).toMatchObject({ code: 0 });
+  expect((await off.run("exec", "--", "true")).stderr).toMatch(/turns the records off.*not trusted/);
+  expect(await off.run("exec", "--config", "guesthouse.yaml", "--", "true")).toMatchObject({ code: 0 });
   expect(existsSync(off.folder)).toBe(false);
 
   const moved = user({ "guesthouse.yaml": "records:\n  folder: ./log\n  keep_days: 7\n  max_size: 10MB\n" });
