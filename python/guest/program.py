@@ -56,7 +56,8 @@ def _make_namespace(job: dict[str, Any], link: calls.Link) -> dict[str, Any]:
         setattr(module, root, calls.Capability(root, caller, job["capabilities"]))
     for error in (calls.CapabilityError, calls.CapabilityDenied, calls.CapabilityTimeout):
         setattr(builtins, error.__name__, error)
-    vars(module)["inputs"] = job["inputs"]
+    # With `__file__`, a program that looks for its data beside itself finds the current folder.
+    vars(module).update(inputs=job["inputs"], __file__=FILENAME)
     sys.argv = [FILENAME]
     return vars(module)
 

@@ -110,7 +110,8 @@ result = ["CASE_TOKEN" in os.environ, refused(lambda: open(inputs).read()), refu
         assert.deepEqual([failed.error?.message, failed.changes], ["ValueError", []]);
 
         const code = `workspace.write_text("count.txt", str(len(workspace.read_text("notes/today.txt").split())))
-result = [open("count.txt").read(), workspace.list_files()]`;
+from pathlib import Path
+result = [(Path(__file__).parent / "count.txt").read_text(), workspace.list_files()]`;
         assert.deepEqual(await resultOf(host, code), ["2", ["count.txt", "notes/today.txt"]]);
         assert.equal(await readFile(join(path, "count.txt"), "utf8"), "2");
       },
