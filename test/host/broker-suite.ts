@@ -2,21 +2,20 @@ import { createHash } from "node:crypto";
 import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
 import { deferred } from "../../src/environment/abort.ts";
-import { GuesthouseError } from "../../src/environment/errors.ts";
 import { endOf, resultOf, useHosts } from "./support.ts";
 
 const digest = (text) => `sha256:${createHash("sha256").update(text).digest("hex")}`;
-const capability = (handler, more = {}) => ({
+export const capability = (handler, more = {}) => ({
   name: "shop.price",
   input: z.object({ sku: z.string() }),
   handler,
   ...more,
 });
-const outcomes = ({ receipts }) => receipts.map(({ outcome, code }) => code ?? outcome);
+export const outcomes = ({ receipts }) => receipts.map(({ outcome, code }) => code ?? outcome);
 const never = () => deferred().promise;
 
 /** Python that makes each call in turn, and collects its reply or its exception. */
-const attempts = (...calls) => `
+export const attempts = (...calls) => `
 def attempt(call):
     try:
         return call()
@@ -24,7 +23,7 @@ def attempt(call):
         return type(error).__name__
 result = [${calls.map((call) => `attempt(lambda: ${call})`).join(", ")}]`;
 
-/** The Broker's behaviours, which are the same under every runtime. */
+/** The Broker's behaviours in which a runtime has a part: each kind of reply, and each way to end a Guest. */
 export function describeBroker(hostOptions = {}) {
   const makeHost = useHosts(hostOptions);
 
@@ -121,83 +120,9 @@ export function describeBroker(hostOptions = {}) {
       expect(endOf(await host.run({ code: "shop.price('x')" }, { signal: cancel.signal }))).toBe(expected);
     });
 
-    test("makes a Run ambiguous when a handler with effects does not know its own outcome", async () => {
-      const handler = vi.fn(() => Promise.reject(new GuesthouseError("outcome_unknown", "The connection broke.")));
-      const host = makeHost({ capabilities: [capability(handler)] });
-      const response = await host.run({ code: attempts("shop.price('x')", "shop.price('x')") });
-      expect([endOf(response), outcomes(response)]).toEqual([
-        "ambiguous host_call outcome_unknown",
-        ["outcome_unknown"],
-      ]);
-      expect(handler).toHaveBeenCalledOnce();
-    });
-
     test("lets a program go on when a handler without effects times out", async () => {
       const host = makeHost({ capabilities: [capability(never, { effects: false, timeoutMs: 20 })] });
       expect(await resultOf(host, attempts("shop.price('x')"))).toEqual(["CapabilityTimeout"]);
-    });
-
-    test("asks the authorizer, and checks edited arguments again", async () => {
-      const decisions = {
-        no: { allow: false, reason: "Not that one." },
-        fix: { allow: true, arguments: { sku: "fixed" } },
-        spoil: { allow: true, arguments: { sku: 1 } },
-        swap: { allow: true, arguments: { sku: "no" } },
-        fixed: { allow: true, arguments: { sku: "fixed" } },
-        ping: { allow: true, arguments: { sku: "pong" } },
-        pong: { allow: true, arguments: { sku: "ping" } },
-      };
-      const host = makeHost({
-        capabilities: [capability(({ sku }) => sku)],
-        authorize: (action) => decisions[action.arguments.sku] ?? Promise.reject(new Error("no rule")),
-      });
-      const response = await host.run({
-        code: attempts(...["no", "fix", "spoil", "swap", "ping", "other"].map((sku) => `shop.price('${sku}')`)),
-      });
-      expect(response.result[1]).toBe("fixed");
-      expect(outcomes(response)).toEqual([
-        "policy_denied",
-        "ok",
-        "invalid_arguments",
-        "policy_denied",
-        "policy_denied",
-        "policy_denied",
-      ]);
-    });
-
-    test("tells the observer before and after an effect, and does nothing that could not be recorded", async () => {
-      const seen = [];
-      const host = makeHost({
-        capabilities: [capability(() => seen.push("handler"))],
-        async observe(event) {
-          if (event.action?.arguments.sku === "lost") throw new Error("disk full");
-          seen.push(event.type);
-        },
-      });
-      const response = await host.run({ code: attempts("shop.price('x')", "shop.price('lost')") });
-      expect(outcomes(response)).toEqual(["ok", "not_recorded"]);
-      expect(seen).toEqual([
-        "run_starting",
-        "call_starting",
-        "handler",
-        "call_finished",
-        "call_finished",
-        "run_finished",
-      ]);
-    });
-
-    test("takes replies from a responder in place of any handler", async () => {
-      const handler = vi.fn();
-      const host = makeHost({
-        capabilities: [capability(handler)],
-        respond: (call) => ({ outcome: "ok", value: call }),
-      });
-      expect(await resultOf(host, "result = shop.price('x')")).toEqual({
-        sequence: 1,
-        capability: "shop.price",
-        arguments: { sku: "x" },
-      });
-      expect(handler).not.toHaveBeenCalled();
     });
   });
 }

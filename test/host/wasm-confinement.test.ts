@@ -12,8 +12,9 @@ import { findWalls } from "../../src/host/wasm/walls.ts";
 import { describeWith } from "../support/lab.ts";
 import { temporaryFolder } from "../support/processes.ts";
 import { REFUSED, useHosts } from "./support.ts";
-import { pathWithout, processesNaming, setVariable } from "./wasm-support.ts";
+import { pathWithout, processesNaming, setVariable, shareImage } from "./wasm-support.ts";
 
+shareImage();
 const makeHost = useHosts({ profile: "wasm" });
 const REACH = fileURLToPath(new URL("wasm-reach.mjs", import.meta.url));
 

@@ -10,9 +10,11 @@ import { findInstallation } from "../../src/host/wasm/command.ts";
 import { describeWith } from "../support/lab.ts";
 import { temporaryFolder } from "../support/processes.ts";
 import { resultOf, useHosts } from "./support.ts";
-import { pathWithout, processesNaming, setVariable } from "./wasm-support.ts";
+import { pathWithout, processesNaming, setVariable, shareImage } from "./wasm-support.ts";
 
+shareImage();
 const makeHost = useHosts({ profile: "wasm" });
+const USER = "test/host/wasm-user.mjs";
 const SHIPPED = ["package.json", "dist", "python", "shell", "src/host/wasm/runner.mjs"];
 
 /** As pnpm lays it out: the package is a link, and so is what it depends on. Gives the path of the user's program. */
@@ -23,7 +25,7 @@ async function install() {
   await symlink(assetPath("node_modules"), join(project, "store/node_modules"));
   await mkdir(join(project, "node_modules"));
   await symlink(store, join(project, "node_modules/guesthouse"));
-  await cp(assetPath("test/host/wasm-user.mjs"), join(project, "main.mjs"));
+  await cp(assetPath(USER), join(project, "main.mjs"));
   return join(project, "main.mjs");
 }
 
@@ -40,7 +42,7 @@ describeWith("linux", "WebAssembly Guests", () => {
     const [main, workspace, TMPDIR] = [await install(), await temporaryFolder(), await temporaryFolder()];
     await writeFile(join(workspace, "in.txt"), "abc");
     const code = "result = open('out.txt', 'w').write(open('in.txt').read().upper())";
-    const env = { PATH: process.env.PATH, HOME: process.env.HOME, TMPDIR };
+    const env = { ...process.env, TMPDIR };
     const { stdout } = await promisify(execFile)(process.execPath, [main, workspace, code], { env, signal });
     expect(JSON.parse(stdout)).toEqual({ result: 3, error: null, profile: "wasm", driver: "one-shot" });
     expect(await readFile(join(workspace, "out.txt"), "utf8")).toBe("ABC");
@@ -51,8 +53,8 @@ describeWith("linux", "WebAssembly Guests", () => {
     ["with the system's sandbox", /^$/],
     ["without it", /^bwrap$/],
   ])("go with their files when the host is killed, also one that is busy, %s", async ([, hidden]) => {
-    const [main, workspace, TMPDIR] = [await install(), await temporaryFolder(), await temporaryFolder()];
-    const env = { PATH: await pathWithout(hidden), HOME: process.env.HOME, TMPDIR };
+    const [main, workspace, TMPDIR] = [assetPath(USER), await temporaryFolder(), await temporaryFolder()];
+    const env = { ...process.env, PATH: await pathWithout(hidden), TMPDIR };
     const user = spawn(process.execPath, [main, workspace, "print('busy')\nwhile True: pass"], { env });
     onTestFinished(() => void user.kill("SIGKILL"));
     expect(String(await once(user.stdout, "data"))).toBe("busy\n");

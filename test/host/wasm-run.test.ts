@@ -7,7 +7,9 @@ import { testConformance } from "../support/conformance.ts";
 import { describeWith } from "../support/lab.ts";
 import { temporaryFolder } from "../support/processes.ts";
 import { endOf, resultOf, useHosts } from "./support.ts";
+import { shareImage } from "./wasm-support.ts";
 
+shareImage();
 const makeHost = useHosts({ profile: "wasm" });
 
 const FAILURE = `
@@ -54,8 +56,9 @@ while True: kept.append(bytearray(1 << 20)); assert len(kept) < 96`;
     expect(response.metrics.stdoutBytes).toBe(3_000_009);
   });
 
-  test("is ended when it is busy past its timeout, which its start does not count against", async () => {
-    const response = await makeHost({ limits: { timeoutMs: 2000 } }).run({ code: "print('ran')\nwhile True: pass" });
+  test("is ended at its timeout, which its start does not count against", async () => {
+    const code = "import time\nprint('ran')\ntime.sleep(600)";
+    const response = await makeHost({ limits: { timeoutMs: 2000 } }).run({ code });
     expect([endOf(response), response.stdout]).toEqual(["timed_out guest timeout", "ran\n"]);
   });
 
@@ -87,7 +90,7 @@ with tempfile.NamedTemporaryFile() as file:
     expect(response.error.message).toMatch(/'numpy'.*only the standard library/);
   });
 
-  test("is cancelled when its environment is cleaned up", async () => {
+  test("is cancelled when its environment is cleaned up, also while it is busy", async () => {
     const environment = await createEnvironment({ backend: "local" });
     onTestFinished(() => environment.cleanup());
     const host = makeHost({ environment });

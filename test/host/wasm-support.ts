@@ -1,8 +1,13 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { readdir, symlink } from "node:fs/promises";
 import { join } from "node:path";
-import { onTestFinished, vi } from "vitest";
+import { inject, onTestFinished, vi } from "vitest";
 import { temporaryFolder } from "../support/processes.ts";
+
+/** Pyodide's image costs as much as several Guests, so the files of one test run keep it in one cache. */
+export function shareImage() {
+  process.env.XDG_CACHE_HOME = join(inject("homes"), "wasm-cache");
+}
 
 /** A folder to use as the PATH, with the system's programs less those that match. */
 export async function pathWithout(pattern: RegExp) {
