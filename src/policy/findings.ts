@@ -57,7 +57,8 @@ export function reasonsFor(findings: readonly Finding[]): string[] {
 }
 
 function explain({ rule, certain, text }: Finding): string {
-  const shortened = text.length > MAX_QUOTED_LENGTH ? `${text.slice(0, MAX_QUOTED_LENGTH)}...` : text;
+  // Between words, since the records would not know half of a secret.
+  const shortened = text.length > MAX_QUOTED_LENGTH ? text.slice(0, MAX_QUOTED_LENGTH).replace(/\S*$/, "...") : text;
   const quoted = visible(JSON.stringify(shortened));
   if (!rule) return certain ? `No rule allows ${quoted}.` : `${quoted} cannot be parsed or resolved.`;
   const verb = certain ? "matches" : "cannot be fully resolved, and might match";

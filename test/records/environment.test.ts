@@ -128,6 +128,13 @@ test("a rule's decision and an approval are recorded ahead of what they let thro
   ]);
 });
 
+test("a reason that shortens a long command leaves no piece of a secret in the records", async () => {
+  const secrets = { TOKEN: "z".repeat(40) };
+  const { env, items } = await recorded({ policy: { deny: [{ command: "curl" }] }, records: { secrets } });
+  await expect(env.execute(`curl ${"a".repeat(170)} ${secrets.TOKEN}`)).rejects.toMatchObject({ code: "denied" });
+  expect(JSON.stringify(await items())).toMatch(/^(?!.*zz).*a \.\.\..*matches the deny rule/);
+});
+
 test("a sync is recorded only if it moved something", async () => {
   const [host, remote] = [await temporaryFolder(), await temporaryFolder()];
   writeFileSync(join(host, "in.txt"), "hello");
