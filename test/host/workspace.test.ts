@@ -232,3 +232,11 @@ test("an environment's cleanup removes the mirror of a Host that was never close
   await environment.cleanup();
   expect(await readdir(temporary)).toEqual([]);
 });
+
+test("a Run can read what its workspace protects, and cannot change it", async () => {
+  const path = await folderWith({ "prod.yaml": "safe" });
+  const host = makeHost({ workspace: { path, write: true, protect: ["*.yaml"] } });
+  const response = await host.run({ code: "result = open('prod.yaml').read(); open('prod.yaml', 'w').close()" });
+  expect([response.result, statuses(response)]).toEqual(["safe", { "prod.yaml": "protected" }]);
+  expect(await contents(path)).toEqual({ "prod.yaml": "safe" });
+});

@@ -15,7 +15,9 @@ export const workspaceSchema = z
       .default([])
       .describe("Patterns of files to send that would be left out, such as .env."),
     exclude: z.array(pathSchema).default([]).describe("Patterns of files to leave out."),
+    protect: z.array(pathSchema).default([]).describe("Patterns of files in path that a Run may read but not change."),
   })
-  .refine(({ path, remote }) => (path === undefined) !== (remote === undefined), "expected either path or remote");
+  .refine(({ path, remote }) => (path === undefined) !== (remote === undefined), "expected either path or remote")
+  .refine(({ remote, protect }) => remote === undefined || protect.length === 0, "protect needs path, not remote");
 
 export type WorkspaceSettings = z.output<typeof workspaceSchema>;

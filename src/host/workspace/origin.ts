@@ -29,11 +29,12 @@ type Place = { host: string; remote: string; mode: "push" | "two-way" };
 
 function syncedFolder(
   environment: BaseEnvironment,
-  { include, exclude }: WorkspaceSettings,
+  { include, exclude, protect }: WorkspaceSettings,
   place: Place,
 ): SyncedFolder {
   // Data files are often ones that git ignores.
-  return new SyncedFolder(environment, { ...place, include, exclude, gitignore: false }, { remember: false });
+  const mapping = { ...place, include, exclude, protect, gitignore: false };
+  return new SyncedFolder(environment, mapping, { remember: false });
 }
 
 async function forkOf(source: SyncedFolder, path: string, { skipped }: SyncReport): Promise<Fork> {
