@@ -101,7 +101,7 @@ class Comparison {
 
   #decide(node: Node): Verdict {
     if (this.#mode === "push") return node.host || node.base ? { toward: "sandbox" } : "leave";
-    const guarded = node.protected || (node.leadsToRoot && node.sandbox?.kind === "link");
+    const guarded = node.protected || (node.linkless && node.sandbox?.kind === "link");
     const verdict = guarded ? this.#guard(node) : threeWay(node, this.#mode);
     return this.#mode === "pull" && typeof verdict === "object" && verdict.toward === "sandbox" ? "leave" : verdict;
   }

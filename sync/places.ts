@@ -1,6 +1,6 @@
-import { existsSync, statSync } from "node:fs";
+import { existsSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
-import { basename, extname, posix, resolve } from "node:path";
+import { basename, dirname, extname, join, posix, resolve } from "node:path";
 import { GuesthouseError } from "../src/environment/errors.ts";
 import { resolvePath } from "../src/environment/paths.ts";
 import { stateFolder } from "../src/environment/user-folders.ts";
@@ -36,6 +36,17 @@ function within(outer: string, inner: string): string | undefined {
   if (inner === outer) return "";
   const prefix = outer.endsWith("/") ? outer : `${outer}/`;
   return inner.startsWith(prefix) ? inner.slice(prefix.length) : undefined;
+}
+
+/** Each path under which a host folder holds `inner`: as the two were named, and with their links resolved. */
+export function pathsWithin(outer: string, inner: string): string[] {
+  const ownName = join(realPath(dirname(inner)), basename(inner));
+  const paths = [within(outer, inner), ...[ownName, realPath(inner)].map((path) => within(realPath(outer), path))];
+  return [...new Set(paths)].filter((path) => path !== undefined);
+}
+
+function realPath(path: string): string {
+  return existsSync(path) ? realpathSync.native(path) : join(realPath(dirname(path)), basename(path));
 }
 
 /** Gives each mapping its place in the sandbox. `workFolder` is null on a backend that shares the host's disk. */
@@ -87,11 +98,11 @@ function defaultPlace(host: string, workFolder: string, earlier: readonly Place[
 export function reservationsFor(place: Place, all: readonly Place[]): Reservations {
   const others = all.filter((other) => other !== place);
   const filled = others.filter(({ inPlace }) => !inPlace).map(({ remote }) => within(place.remote, remote));
-  const readOnly = others.filter(({ mode }) => mode === "push").map(({ host }) => within(place.host, host));
-  const roots = others.map(({ host }) => within(place.host, host));
+  const readOnly = others.filter(({ mode }) => mode === "push").flatMap(({ host }) => pathsWithin(place.host, host));
+  const roots = others.flatMap(({ host }) => pathsWithin(place.host, host));
   const nested = (paths: (string | undefined)[]) => paths.filter((path): path is string => Boolean(path));
   return {
-    hidden: nested([...filled, within(place.host, stateFolder())]),
+    hidden: nested([...filled, ...pathsWithin(place.host, stateFolder())]),
     protected: nested(readOnly),
     roots: nested(roots),
   };

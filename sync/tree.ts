@@ -21,8 +21,8 @@ export class Node {
   base: Entry | undefined;
   /** Whether the sandbox may not change it on the host. */
   protected = false;
-  /** Whether another mapping's path goes through it, so that the sandbox may not make it a link. */
-  leadsToRoot = false;
+  /** Whether a protected path or another mapping's goes through it, so that the sandbox may not make it a link. */
+  linkless = false;
   /** Whether it is an ignored folder that is entered only because something in it is included. */
   passage = false;
   #children: Map<string, Node> | undefined;

@@ -19,9 +19,13 @@ export function isHermesFile(path: string, sections: Map<string, Field>): boolea
   return /^config\.ya?ml$/.test(name) || AGENT_SECTIONS.some((section) => sections.has(section));
 }
 
+export function secretsPath(configPath: string): string {
+  return join(dirname(configPath), ".env");
+}
+
 /** The variables in the `.env` beside the file. */
 export async function readSecrets(path: string): Promise<NodeJS.ProcessEnv> {
-  const secrets = join(dirname(path), ".env");
+  const secrets = secretsPath(path);
   if (!existsSync(secrets)) return {};
   return { ...parseEnv(await readTextFile(secrets, { maxBytes: MiB, code: "invalid_config" })) };
 }

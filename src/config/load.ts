@@ -64,7 +64,7 @@ export async function loadConfig(pathOrOptions: string | LoadConfigOptions = {})
   reportUnknownKeys(choice, file?.isHermes ?? false, warn);
   const settings = readSettings(choice, { cwd, warn });
   const options = toOptions(choice, settings, request.keepUnenforced);
-  const sync = file ? readMappings(file.sections.get("sync")).map((one) => protectConfig(one, file.path)) : [];
+  const sync = file ? readMappings(file.sections.get("sync")).map((one) => protectConfig(one, file)) : [];
   await admit(hostProgramFields(backend, settings));
   const policy = await readPolicy(file?.sections.get("policy"), admit);
   const records = await readRecords(file?.sections.get("records"), admit);
@@ -100,7 +100,7 @@ function impliedByHermes(file: ConfigFile, choice: Choice, options: Record<strin
     implied.env = { ...Object.fromEntries(secrets.map((name) => [name, file.variables[name]])), ...env };
   }
   const mappings = SHARES_HOST_PATHS.has(Environment.backend.name) ? [] : impliedMappings(dirname(file.path), choice);
-  if (mappings.length > 0) implied.sync = [...sync, ...mappings];
+  if (mappings.length > 0) implied.sync = [...sync, ...mappings.map((one) => protectConfig(one, file))];
   // Commands start in the first mapping, which must not be the agent's skills.
   if (mappings.length > 0 && sync.length === 0 && cwd === undefined) {
     implied.cwd = (Environment.backend.isolates && new Environment(options as never).workFolder) || "~";

@@ -1,6 +1,8 @@
-import { relative } from "node:path";
 import { type MappingInput, mappingsSchema } from "../../sync/mapping.ts";
+import { pathsWithin } from "../../sync/places.ts";
 import { Field } from "./field.ts";
+import type { ConfigFile } from "./file.ts";
+import { secretsPath } from "./hermes.ts";
 import { resolveHostPath } from "./host-paths.ts";
 import { readValue } from "./values.ts";
 
@@ -14,8 +16,11 @@ export function readMappings(section: Field | undefined): MappingInput[] {
 }
 
 /** A sandbox that could rewrite the config could rewrite its policy. Sync protects the usual names by itself. */
-export function protectConfig(mapping: MappingInput, configPath: string): MappingInput {
-  const inside = relative(mapping.host, configPath);
-  if (/^(\.\.\/|$)|(^|\/)guesthouse\.ya?ml$/.test(inside)) return mapping;
-  return { ...mapping, protect: [...(mapping.protect ?? []), `/${inside.replace(/[\\*?[\] ]/g, "\\$&")}`] };
+export function protectConfig(mapping: MappingInput, { path, isHermes }: ConfigFile): MappingInput {
+  const obeyed = isHermes ? [path, secretsPath(path)] : [path];
+  const inside = obeyed.flatMap((file) => pathsWithin(mapping.host, file));
+  if (inside.includes("")) return mapping.mode === "pull" ? mapping : { ...mapping, mode: "push" };
+  const unusual = inside.filter((file) => !/^guesthouse\.ya?ml$/.test(file));
+  const patterns = unusual.map((file) => `/${file.replace(/[\\*?[\] ]/g, "\\$&")}`);
+  return patterns.length > 0 ? { ...mapping, protect: [...(mapping.protect ?? []), ...patterns] } : mapping;
 }

@@ -42,6 +42,7 @@ export class Filter {
   readonly #include: Includes;
   readonly #exclude: Patterns;
   readonly #protect: Patterns;
+  readonly #protectedRoutes: Includes;
   readonly #unprotect: Patterns;
   readonly #reserved: ReadonlySet<string>;
   readonly #guarded: readonly string[];
@@ -53,7 +54,9 @@ export class Filter {
     this.ignoreFiles = new IgnoreFiles(this.#root, mapping.gitignore);
     this.#include = new Includes(mapping.include);
     this.#exclude = new Patterns(fromList(mapping.exclude));
-    this.#protect = new Patterns(fromList(mapping.protect).map((pattern) => fromRaw(fold(toRaw(pattern)))));
+    const protect = fromList(mapping.protect).map((pattern) => fromRaw(fold(toRaw(pattern))));
+    this.#protect = new Patterns(protect);
+    this.#protectedRoutes = new Includes(protect.filter((pattern) => !/^\/?\*\*\//.test(pattern)));
     this.#unprotect = new Patterns(fromList(mapping.unprotect));
     this.#reserved = new Set(reservations.hidden.map((path) => fold(toRaw(path))));
     this.#guarded = reservations.protected.map((path) => `${fold(toRaw(path))}/`);
@@ -67,7 +70,7 @@ export class Filter {
     const folded = fold(node.path);
     if (OUR_OWN.test(node.name) || this.#reserved.has(folded)) return "ignored";
     node.protected = this.#protects(node.path, folded, folder);
-    node.leadsToRoot = this.#roots.some((root) => root.startsWith(`${folded}/`));
+    node.linkless = this.#mustNotBeLink(folded);
     const reason = this.#reasonToHide(node.path, folder);
     if (folder) node.passage = reason !== undefined && this.#include.leadsThrough(node.path);
     if (reason && !(folder && node.passage)) return reason;
@@ -87,6 +90,11 @@ export class Filter {
     if (IN_GIT.test(path)) return undefined;
     if (isSecretName(path, folder) && !this.#include.hints(path, folder, isSecretName)) return "secret";
     return this.ignoreFiles.ignores(path, folder) && !this.#include.matches(path, folder) ? "ignored" : undefined;
+  }
+
+  #mustNotBeLink(folded: string): boolean {
+    if (this.#roots.some((root) => root.startsWith(`${folded}/`))) return true;
+    return this.#protect.matches(folded, true) || this.#protectedRoutes.leadsThrough(folded);
   }
 
   #protects(path: string, folded: string, folder: boolean): boolean {
