@@ -1,28 +1,37 @@
-import { isFolder, isHidden } from "./entry.ts";
+import { type Entry, isFolder, isHidden, sameContent } from "./entry.ts";
 import type { Node } from "./tree.ts";
+
+/** In a copy of this many files, one that was rewritten is no sign of life: `rm -rf * && npm init` leaves one. */
+const MANY_FILES = 10;
+
+type Test = (base: Entry, now: Entry) => boolean;
 
 /**
  * Whether the sandbox's copy was lost or wiped, rather than edited: none of its files is left, and fewer than half
  * as many have come in their place. `rm -rf *` spares names that start with a dot, so those prove nothing.
+ * `watched` says that notification has followed this very folder since the last look, so that it cannot have been lost.
  */
-export function looksEmptied(root: Node): boolean {
+export function looksEmptied(root: Node, watched: boolean): boolean {
   if (!root.base || isHidden(root.sandbox)) return false;
   if (!root.sandbox) return true;
   const visible = (node: Node) => !node.name.startsWith(".");
-  for (const node of root.children) if (visible(node) && hasSurvivor(node)) return false;
+  for (const node of root.children) if (visible(node) && hasSurvivor(node, sameContent)) return false;
 
   const all = [...root.children];
-  const hadVisible = count(all.filter(visible), "base");
-  const tops = hadVisible > 0 ? all.filter(visible) : all;
-  // To delete the only file, beside folders or dot files that stay, is an edit.
-  if (hadVisible === 1 && all.some((node) => node.base && node.sandbox)) return false;
-  return !tops.some(hasSurvivor) && count(tops, "sandbox") * 2 < count(tops, "base");
+  const tops = count(all.filter(visible), "base") > 0 ? all.filter(visible) : all;
+  const had = count(tops, "base");
+  // To delete the only file is an edit, where something shows that the folder is still the same one.
+  const isOnlyFile = (node: Node) => watched && node.base && !isFolder(node.base);
+  if (had === 1 && (tops.some(isOnlyFile) || all.some((node) => node.base && node.sandbox))) return false;
+  if (tops.some((node) => hasSurvivor(node, had < MANY_FILES ? () => true : sameContent))) return false;
+  return count(tops, "sandbox") * 2 < had;
 }
 
-function hasSurvivor(node: Node): boolean {
-  if (!node.base || !node.sandbox) return false;
-  if (!isFolder(node.base) || !isFolder(node.sandbox)) return true;
-  for (const child of node.children) if (hasSurvivor(child)) return true;
+function hasSurvivor(node: Node, survives: Test): boolean {
+  const { base, sandbox } = node;
+  if (!base || !sandbox) return false;
+  if (!isFolder(base) || !isFolder(sandbox)) return isHidden(sandbox) || survives(base, sandbox);
+  for (const child of node.children) if (hasSurvivor(child, survives)) return true;
   return false;
 }
 

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { abortable } from "../src/environment/abort.ts";
 import type { BaseEnvironment } from "../src/environment/base.ts";
 import { GuesthouseError, hasCode, messageOf } from "../src/environment/errors.ts";
+import type { Session } from "../src/environment/lifecycle.ts";
 import { fromRaw, toRaw } from "../src/environment/shell/state.ts";
 import { validate } from "../src/environment/validate.ts";
 import { StoredBaseline } from "./baseline.ts";
@@ -41,7 +42,8 @@ export class SyncedFolder {
   readonly #pair: Pair;
   readonly #host: HostSide;
   readonly #link: Link;
-  #stored: { key: string; baseline: StoredBaseline } | null | undefined;
+  #stored: { key: string; baseline: StoredBaseline } | undefined;
+  #sandboxId: string | undefined;
   #skipped: Skipped[] = [];
   #queue: Promise<unknown> = Promise.resolve();
 
@@ -127,7 +129,7 @@ export class SyncedFolder {
     const session = await abortable(this.#env.session(), options.signal);
     const refusal = new Refusal(options);
     try {
-      if (this.#stored === undefined) await this.#loadBaseline(this.#link.lastingKey(session), options.signal);
+      if (this.#sandboxId !== session.sandbox.id) await this.#meet(session, options.signal);
       const sides = { host: this.#host, sandbox: await this.#link.side(session, this.#stored?.key) };
       const onProgress = this.#env.progress.bind(this.#env);
       const round = new Round(this.#pair, sides, this.#mapping, { ...options, review: refusal.review, onProgress });
@@ -140,16 +142,20 @@ export class SyncedFolder {
     }
   }
 
-  async #loadBaseline(key: string | undefined, signal: AbortSignal | undefined): Promise<void> {
-    if (key === undefined || !this.#settings.remember) {
-      this.#stored = null;
-      return;
-    }
+  /** A sandbox that was made anew during an idle spell may hold older files, which must not pass for edits. */
+  async #meet(session: Session, signal: AbortSignal | undefined): Promise<void> {
+    if (this.#sandboxId !== undefined) this.#pair.forget();
+    const key = this.#settings.remember ? this.#link.lastingKey(session) : undefined;
+    this.#stored = key === undefined ? undefined : { key, baseline: await this.#loadBaseline(key, signal) };
+    this.#sandboxId = session.sandbox.id;
+  }
+
+  async #loadBaseline(key: string, signal: AbortSignal | undefined): Promise<StoredBaseline> {
     const { host, remote } = this.#mapping;
     const baseline = new StoredBaseline(key, { host, remote }, this.#pair.root);
     await using _ = await lock(key, signal);
     baseline.load(true);
-    this.#stored = { key, baseline };
+    return baseline;
   }
 
   async #reconcile(action: Action, round: Round, sides: Sides, signal: AbortSignal | undefined): Promise<void> {
@@ -178,19 +184,20 @@ export class SyncedFolder {
       throw missingOnHost(host);
     }
     const guarded = mode !== "push" && !(this.#settings.private && root.sandbox);
-    if (guarded && this.#pair.disownIfEmptied() && mode === "two-way") round.reporter.report.emptied.push(host);
     round.unfinished = [];
     try {
+      const emptied = guarded && (await this.#pair.disownIfEmptied(sides));
+      if (emptied && mode === "two-way") round.reporter.report.emptied.push(host);
       await this.#carryOut(action, round, sides, await this.#pair.plan(sides));
     } catch (error) {
-      if (hasCode(error, "EAGAIN") && attempt < ATTEMPTS) return false;
+      if (hasCode(error, "ESTALE") && attempt < ATTEMPTS) return false;
       throw error;
     }
-    const [restless] = round.unfinished;
-    if (restless && attempt === ATTEMPTS) {
-      throw new Error(`${JSON.stringify(fromRaw(restless.path))} changed during each of ${ATTEMPTS} attempts`);
-    }
-    return !restless;
+    if (attempt < ATTEMPTS) return round.unfinished.length === 0;
+    // A busy job's short-lived files may never stop coming and going. Those that are gone need not be moved.
+    const restless = round.unfinished.find(({ gone }) => !gone);
+    if (restless) throw new Error(`${JSON.stringify(fromRaw(restless.node.path))} kept changing`);
+    return true;
   }
 
   async #carryOut(action: Action, round: Round, sides: Sides, plan: Plan): Promise<void> {

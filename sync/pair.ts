@@ -21,6 +21,8 @@ export class Pair implements Ledger {
   readonly #mapping: Mapping;
   readonly #filter: Filter;
   #trusted = false;
+  /** Whether all that is new in the sandbox, since the last look for a wipe, came by notification. */
+  #watched = false;
 
   constructor(mapping: Mapping, reservations: Reservations) {
     this.#mapping = mapping;
@@ -48,6 +50,7 @@ export class Pair implements Ledger {
     const [onHost, inSandbox] = await Promise.all([sides.host.changes(host.unwatchable), asking]);
     const newRules = this.#reloadRules(this.#trusted ? onHost : undefined);
     const trusted = this.#trusted && !newRules;
+    this.#watched &&= this.#trusted && inSandbox !== undefined;
     this.#trusted = false;
     // Both must end before a failure is passed on, or one would go on changing the tree.
     const updates = await Promise.allSettled([
@@ -59,22 +62,26 @@ export class Pair implements Ledger {
   }
 
   /** If the sandbox's copy was wiped, takes the missing files out of the baseline, so that they count as new. */
-  disownIfEmptied(): boolean {
-    if (!looksEmptied(this.root)) return false;
+  async disownIfEmptied(sides: Sides): Promise<boolean> {
+    await this.#digestUnsure(sides, "sandbox");
+    const emptied = looksEmptied(this.root, this.#watched);
+    this.#watched = true;
+    if (!emptied) return false;
     const entered = this.root.collect((node) => node.base && (!node.sandbox || node.sandbox.kind === "folder"));
-    for (const node of entered.filter(({ sandbox }) => !sandbox)) {
-      this.agree(node, undefined);
-      node.markPending();
-    }
+    this.#disown(entered.filter(({ sandbox }) => !sandbox));
     return true;
   }
 
+  /** Drops the whole baseline, since it describes another sandbox. */
+  forget(): void {
+    this.#disown(this.root.collect());
+    this.unsaved.clear();
+    this.distrust();
+  }
+
   async plan(sides: Sides): Promise<Plan> {
-    const pending = this.root.collectPending();
-    for (const name of ["host", "sandbox"] as const) {
-      const unsure = pending.filter((node) => needsDigest(node, name));
-      await this.digest(sides, name, unsure);
-    }
+    await this.#digestUnsure(sides, "host");
+    await this.#digestUnsure(sides, "sandbox");
     this.#checkRoots();
     return compare(this.root, this.#mapping.mode, this);
   }
@@ -92,6 +99,18 @@ export class Pair implements Ledger {
     if (node.base === base) return;
     node.base = base;
     this.unsaved.add(node);
+  }
+
+  #digestUnsure(sides: Sides, name: SideName): Promise<void> {
+    const unsure = this.root.collectPending().filter((node) => needsDigest(node, name));
+    return this.digest(sides, name, unsure);
+  }
+
+  #disown(nodes: readonly Node[]): void {
+    for (const node of nodes) {
+      this.agree(node, undefined);
+      node.markPending();
+    }
   }
 
   #reloadRules(changes: Sightings | undefined): boolean {

@@ -28,8 +28,8 @@ export interface PullOptions extends SyncOptions {
 /** Carries out plans, for one push or pull, and keeps the tree and the report in step with what really happened. */
 export class Round {
   readonly reporter: Reporter;
-  /** The nodes whose steps were refused, or whose files could not be read, in the last attempt. */
-  unfinished: Node[] = [];
+  /** The nodes whose steps were refused, or whose files were `gone` when their turn came, in the last attempt. */
+  unfinished: { node: Node; gone: boolean }[] = [];
   readonly #pair: Pair;
   readonly #sides: Sides;
   readonly #mapping: Mapping;
@@ -86,7 +86,10 @@ export class Round {
     const results = (await this.#transfer("host", all)).values();
     for (const { node, savedAs, moves } of copies) {
       const saved = sandboxVersion(node).map((source) => this.#noteSource(source, "sandbox", results.next().value));
-      if (saved.includes(false)) continue;
+      if (saved.includes(false)) {
+        this.unfinished.push({ node, gone: false });
+        continue;
+      }
       for (const below of node.collect()) this.#pair.agree(below, undefined);
       for (const [index, below] of sandboxVersion(node).entries()) this.#pair.agree(below, moves[index]?.put);
       for (const below of node.collect()) below.markPending();
@@ -135,7 +138,7 @@ export class Round {
       this.#pair.skipped.set(node, "unreadable");
     } else {
       if (result?.status === "unread") this.#unread.add(node);
-      this.unfinished.push(node);
+      this.unfinished.push({ node, gone: result?.status === "unread" });
     }
     return false;
   }

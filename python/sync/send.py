@@ -43,7 +43,7 @@ def _write_file(call: Call, archive: Writer, index: int, fd: int, status: os.sta
         call.check()
         data = os.read(fd, min(left, CHUNK))
         if not data:
-            raise OSError(errno.EAGAIN, "A file in the sandbox shrank while it was being sent")
+            raise OSError(errno.ESTALE, "A file in the sandbox shrank while it was being sent")
         archive.write(data)
         left -= len(data)
     archive.write(bytes(-size % BLOCK))

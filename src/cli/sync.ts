@@ -36,7 +36,7 @@ export async function sync(invocation: Invocation<SyncFlags>): Promise<number> {
     const manager = new FileSyncManager(environment, mappings);
     if (manager.mappings.every(({ inPlace }) => inPlace)) {
       terminal.say(`The ${environment.backend.name} backend uses these folders in place, so there is nothing to move.`);
-    } else if (action === "push" && !options.watch && !options.dryRun && !(await manager.outlivesEnvironment())) {
+    } else if (!options.watch && !(await manager.outlivesEnvironment())) {
       terminal.warn(
         "The sandbox's copy ends with this command. Set persistent, or name a remote on a lasting machine.",
       );
@@ -77,11 +77,12 @@ class Printer {
   async print(report: SyncReport): Promise<void> {
     const text = JSON.stringify(report);
     const idle = report.pushed.length + report.pulled.length + report.conflicts.length === 0;
-    const news = this.#last === undefined || (text !== this.#last && (this.#preview || !idle));
+    const last = this.#last;
     this.#last = text;
     this.#terminal.status.clear();
-    if (!news) return;
+    if (text === last) return;
     for (const notice of this.#notices.about(report)) this.#terminal.warn(notice);
+    if (idle && !this.#preview && last !== undefined) return;
     if (this.#json) await this.#terminal.printJson(report);
     else await this.#terminal.write("stdout", `${[...this.#lines(report), this.#summary(report)].join("\n")}\n`);
   }

@@ -104,7 +104,7 @@ function* readExactly(file: OpenFile): Generator<Buffer> {
     left -= chunk.length;
     yield chunk;
   }
-  if (left > 0) throw new GuesthouseError("EAGAIN", "A file on the host shrank while it was being sent");
+  if (left > 0) throw new GuesthouseError("ESTALE", "A file on the host shrank while it was being sent");
 }
 
 export async function digestFile(path: string | Buffer): Promise<string | undefined> {

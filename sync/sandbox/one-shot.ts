@@ -65,7 +65,7 @@ export class OneShotSide implements SandboxSide {
         const { size, mode, type } = header;
         if (type === "file") yield { index: file.index, size, mode, body };
         else if (type === "link") hardLinks.push(file);
-        else throw new GuesthouseError("EAGAIN", "A file in the sandbox was replaced while it was being sent");
+        else throw new GuesthouseError("ESTALE", "A file in the sandbox was replaced while it was being sent");
         if (type === "link" && size > 0) throw protocolError("a hard link with a body");
       }
       // Tar gives a file's second name as a link to its first. It is asked for again, so no link is ever made here.
@@ -152,6 +152,6 @@ function stepLine({ path, expect, put }: Step, index: number): string {
 
 /** A file that vanished between the scan and its turn is no failure: the sync looks again. */
 function failure(complaint: string): GuesthouseError {
-  const code = /No such file or directory/.test(complaint) ? "EAGAIN" : "EIO";
+  const code = /No such file or directory/.test(complaint) ? "ESTALE" : "EIO";
   return new GuesthouseError(code, complaint.trim().slice(0, KiB) || "a command failed and gave no reason");
 }
