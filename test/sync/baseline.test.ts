@@ -1,7 +1,11 @@
+import { fork } from "node:child_process";
+import { once } from "node:events";
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { fileURLToPath } from "node:url";
+import { expect, onTestFinished, test } from "vitest";
 import { stateFolder } from "../../src/environment/user-folders.ts";
+import { project } from "../support/cli.ts";
 import { DRIVERS, paths, pushed, put, tree } from "./world.ts";
 
 function baselineOf(host: string) {
@@ -10,10 +14,9 @@ function baselineOf(host: string) {
 }
 
 test.each(DRIVERS)(
-  "a new process sends only the difference and brings nothing back, on the %s driver",
+  "a new manager sends only the difference and brings nothing back, on the %s driver",
   async (driver) => {
-    const { host, remote, env, another } = await pushed({ same: "0", edited: "0", here: "0", there: "0" }, { driver });
-    await env.cleanup();
+    const { host, remote, another } = await pushed({ same: "0", edited: "0", here: "0", there: "0" }, { driver });
     put(host, { edited: "1" });
     fs.rmSync(join(host, "here"));
     fs.rmSync(join(remote, "there"));
@@ -24,16 +27,27 @@ test.each(DRIVERS)(
   },
 );
 
-test("two managers on one folder see each other's work, and make no conflicts of it", async () => {
-  const { host, remote, sync, another } = await pushed({ up: "", down: "" });
-  const other = another().sync;
-  for (let turn = 0; turn < 12; turn++) {
-    put(host, { up: `host ${turn}` });
-    put(remote, { down: `sandbox ${turn}` });
-    const active = [[sync], [other], [sync, other]][turn % 3];
-    await Promise.all(active.flatMap((manager) => [manager.push(), manager.pull()]));
-    expect([tree(host), tree(remote)]).toEqual(Array(2).fill({ up: `host ${turn}`, down: `sandbox ${turn}` }));
-  }
+test("two processes on one folder see each other's work, and make no conflicts of it", async () => {
+  const [host, remote] = [project({ keep: "" }), project()];
+  const program = fileURLToPath(new URL("./rival.js", import.meta.url));
+  const rivals = ["a", "b"].map((name) => fork(program, [name, host, remote], { execArgv: [] }));
+  for (const rival of rivals) onTestFinished(() => void rival.kill());
+  const exits = Promise.all(rivals.map(async (rival) => (await once(rival, "exit"))[0]));
+  await Promise.race([exits, Promise.all(rivals.map((rival) => once(rival, "message")))]);
+  for (const rival of rivals) rival.send("go");
+  expect(await exits).toEqual([0, 0]);
+  const last = { keep: "", "up-a": "9", "up-b": "9", "down-a": "9", "down-b": "9" };
+  expect([tree(host), tree(remote)]).toEqual([last, last]);
+});
+
+test("a sandbox that was made anew with older files, during an idle spell, undoes nothing on the host", async () => {
+  const { host, remote, env, sync } = await pushed({ same: "0", edited: "new", added: "new" });
+  put(remote, { edited: "old" });
+  fs.rmSync(join(remote, "added"));
+  const session = await env.session();
+  session.sandbox = { ...session.sandbox, id: "another" };
+  const { conflicts } = await sync.pull();
+  expect(tree(host)).toEqual({ same: "0", edited: "new", added: "new", [conflicts[0]?.savedAs]: "old" });
 });
 
 test("a baseline survives half a line, and does not grow without end", async () => {

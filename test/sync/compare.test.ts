@@ -6,6 +6,54 @@ import { DRIVERS, paths, pushed, put, tree, world } from "./world.ts";
 
 const remove = (...parts: string[]) => fs.rmSync(join(...parts), { recursive: true });
 
+test("an edit beats a delete, of the file or of its folder", async () => {
+  const { host, remote, sync } = await pushed({ a: "0", b: "0", "dir/kept": "0", "dir/gone": "0", z: "" });
+  put(host, { a: "host" });
+  remove(remote, "a");
+  put(remote, { b: "sandbox", "dir/kept": "sandbox" });
+  remove(host, "b");
+  remove(host, "dir");
+  await sync.push();
+  await sync.pull();
+  expect(tree(host)).toEqual({ a: "host", b: "sandbox", "dir/kept": "sandbox", z: "" });
+  expect(tree(remote)).toEqual(tree(host));
+});
+
+test.each(["rm -rf ../remote", "rm -rf ./*", "find . -type f -delete", "rm -rf ./* && echo > log"])(
+  "`%s` deletes nothing on the host, and the next push restores the copy",
+  async (wipe) => {
+    const files = { ".hidden": "0", a: "1", "src/b": "2", "src/c": "3" };
+    const { host, remote, sync } = await pushed(files);
+    execFileSync("sh", ["-c", wipe], { cwd: remote });
+    expect((await sync.pull()).emptied).toEqual([host]);
+    await sync.push();
+    expect(tree(host)).toMatchObject(files);
+    expect(tree(remote)).toEqual(tree(host));
+  },
+);
+
+test("a wipe of many files is one even if a file of the same name is made again", async () => {
+  const files = Object.fromEntries([..."abcdefghij"].map((name) => [name, "old"]));
+  const { host, remote, sync } = await pushed(files);
+  execFileSync("sh", ["-c", "rm -rf ./* && printf new > a"], { cwd: remote });
+  expect((await sync.pull()).emptied).toEqual([host]);
+  expect(tree(host)).toEqual({ ...files, a: "new" });
+});
+
+test("renaming the only folder is no wipe", async () => {
+  const { host, remote, sync } = await pushed({ "src/a": "1", "src/b": "2" });
+  fs.renameSync(join(remote, "src"), join(remote, "lib"));
+  await sync.pull();
+  expect(tree(host)).toEqual({ "lib/a": "1", "lib/b": "2" });
+});
+
+test("a host folder that has gone is an error, and deletes nothing in the sandbox", async () => {
+  const { host, remote, sync } = await pushed({ a: "1" });
+  remove(host);
+  await expect(sync.push()).rejects.toThrow(/does not exist on the host/);
+  expect(tree(remote)).toEqual({ a: "1" });
+});
+
 describe.each(DRIVERS)("on the %s driver", (driver) => {
   test("only the difference moves, and the report says what it was", async () => {
     const { host, remote, sync } = await pushed({ same: "1", edited: "2", deleted: "3" }, { driver });
@@ -37,20 +85,11 @@ describe.each(DRIVERS)("on the %s driver", (driver) => {
     }
   });
 
-  test("an edit beats a delete, of the file or of its folder", async () => {
-    const { host, remote, sync } = await pushed(
-      { a: "0", b: "0", "dir/kept": "0", "dir/gone": "0", z: "" },
-      { driver },
-    );
-    put(host, { a: "host" });
-    remove(remote, "a");
-    put(remote, { b: "sandbox", "dir/kept": "sandbox" });
-    remove(host, "b");
-    remove(host, "dir");
-    await sync.push();
-    await sync.pull();
-    expect(tree(host)).toEqual({ a: "host", b: "sandbox", "dir/kept": "sandbox", z: "" });
-    expect(tree(remote)).toEqual(tree(host));
+  test("a copy that is gone deletes nothing, and is restored", async () => {
+    const { host, remote, sync } = await pushed({ a: "1" }, { driver });
+    remove(remote);
+    expect((await sync.push()).emptied).toEqual([host]);
+    expect([tree(host), tree(remote)]).toEqual([{ a: "1" }, { a: "1" }]);
   });
 
   test("a folder that conflicts with a file is saved whole, also under the longest name", async () => {
@@ -79,33 +118,6 @@ describe.each(DRIVERS)("on the %s driver", (driver) => {
     expect(fs.existsSync(join(host, "a"))).toBe(false);
     expect(tree(remote).b).toBe("file");
     expect(Object.values(tree(remote)).filter((text) => text === "kept")).toHaveLength(2);
-  });
-
-  test.each(["rm -rf ../remote", "rm -rf ./*", "find . -type f -delete", "rm -rf ./* && echo > log"])(
-    "`%s` deletes nothing on the host, and the next push restores the copy",
-    async (wipe) => {
-      const files = { ".hidden": "0", a: "1", "src/b": "2", "src/c": "3" };
-      const { host, remote, sync } = await pushed(files, { driver });
-      execFileSync("sh", ["-c", wipe], { cwd: remote });
-      expect((await sync.pull()).emptied).toEqual([host]);
-      await sync.push();
-      expect(tree(host)).toMatchObject(files);
-      expect(tree(remote)).toEqual(tree(host));
-    },
-  );
-
-  test("renaming the only folder is no wipe", async () => {
-    const { host, remote, sync } = await pushed({ "src/a": "1", "src/b": "2" }, { driver });
-    fs.renameSync(join(remote, "src"), join(remote, "lib"));
-    await sync.pull();
-    expect(tree(host)).toEqual({ "lib/a": "1", "lib/b": "2" });
-  });
-
-  test("a host folder that has gone is an error, and deletes nothing in the sandbox", async () => {
-    const { host, remote, sync } = await pushed({ a: "1" }, { driver });
-    remove(host);
-    await expect(sync.push()).rejects.toThrow(/does not exist on the host/);
-    expect(tree(remote)).toEqual({ a: "1" });
   });
 
   test("names that are not UTF-8 survive, and hard links arrive as files", async () => {

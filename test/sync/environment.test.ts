@@ -6,6 +6,7 @@ import { createEnvironment } from "../../src/index.ts";
 import { mappingsSchema } from "../../sync/mapping.ts";
 import { placeMappings } from "../../sync/places.ts";
 import { cli, project, startCli } from "../support/cli.ts";
+import { describeWith } from "../support/lab.ts";
 import { temporaryFolder } from "../support/processes.ts";
 import { paths, put, tree } from "./world.ts";
 
@@ -49,6 +50,24 @@ test("parallel commands, a command that times out, and a background job all get 
   await env.cleanup();
   expect(Object.keys(tree(host))).toEqual(["1", "2", "3", "4", "5", "keep", "late", "partial"]);
   await expect(env.execute("true")).rejects.toMatchObject({ code: "closed" });
+});
+
+describeWith("linux", "with change notification", () => {
+  test("to delete the only file is an edit, and to lose its folder is not", async () => {
+    await using made = await synced({ first: "" });
+    await made.env.execute("rm first");
+    expect(tree(made.host)).toEqual({});
+    await made.env.execute("touch second");
+    await made.env.execute(`cd / && rm -r ${made.remote} && mkdir ${made.remote}`);
+    expect(tree(made.host)).toEqual({ second: "" });
+  });
+});
+
+test("a copy that was emptied between two commands is restored before the second runs", async () => {
+  await using made = await synced({ a: "1", b: "2" });
+  await made.env.execute("true");
+  for (const name of ["a", "b"]) fs.rmSync(join(made.remote, name));
+  expect(await made.env.execute("cat a b")).toMatchObject({ output: "12" });
 });
 
 test("watch keeps both sides in step until its signal aborts", async () => {

@@ -121,6 +121,17 @@ test("a listing that fails is never taken for deletes", async () => {
   expect(tree(host)).toEqual({ a: "", b: "" });
 });
 
+test("files that keep coming and going do not fail a pull", async () => {
+  const path = await temporaryFolder();
+  const { host, remote, sync } = await pushed({ a: "" }, { driver: "one-shot", path });
+  // Each pull asks for tar's version after it has listed the folder, and before it reads.
+  const churn = `[ "$1" != --version ] || mv ${remote}/temporary-* ${remote}/temporary-$$`;
+  fs.writeFileSync(join(path, "tar"), `#!/bin/sh\n${churn}\nPATH=\${PATH#*:} exec tar "$@"\n`, { mode: 0o755 });
+  put(remote, { "temporary-0": "", result: "1" });
+  await sync.pull();
+  expect(tree(host)).toEqual({ a: "", result: "1" });
+});
+
 describeWith("programs", "with BSD tar", () => {
   const path = join(process.env.HOME, "bsd");
   fs.mkdirSync(path);

@@ -1,6 +1,7 @@
 import { rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { loadConfig } from "../../src/config/load.ts";
 import { paths, pushed, put, tree, world } from "./world.ts";
 
 const empty = (...names: string[]) => Object.fromEntries(names.map((name) => [name, ""]));
@@ -96,6 +97,14 @@ test("protect and unprotect move that line", async () => {
   expect(tree(host)).toEqual({ Makefile: "0", ".git/HEAD": "1" });
 });
 
+test("a link cannot put the sandbox's files at a protected path", async () => {
+  const { host, remote, sync } = await pushed({ a: "" }, { mapping: { protect: [".github/workflows", "hooks/"] } });
+  put(remote, { "mine/workflows/run.yml": "" });
+  for (const name of [".github", "hooks", "harmless"]) symlinkSync("mine", join(remote, name));
+  expect(paths((await sync.pull()).skipped)).toEqual([".github", "hooks"]);
+  expect(tree(host)).toEqual({ a: "", "mine/workflows/run.yml": "", harmless: "-> mine" });
+});
+
 test("the sandbox cannot lead another mapping out of the folder with a link", async () => {
   const { outer, host, remote, another } = await world({ a: "" });
   const { sync } = another([{ host }, { host: join(host, "out/logs"), remote: join(outer, "logs"), mode: "pull" }]);
@@ -111,7 +120,8 @@ test("the sandbox cannot lead another mapping out of the folder with a link", as
 
 test("a push mapping never changes on the host, even through the mapping around it, and is restored", async () => {
   const { outer, host, remote, another } = await world({ "creds/token": "0", a: "" });
-  const { sync } = another([{ host }, { host: join(host, "creds"), remote: join(outer, "creds"), mode: "push" }]);
+  symlinkSync(join(host, "creds"), join(outer, "alias"));
+  const { sync } = another([{ host }, { host: join(outer, "alias"), remote: join(outer, "creds"), mode: "push" }]);
   await sync.push();
   put(outer, { "creds/token": "1", "creds/new": "1" });
   put(remote, { "creds/token": "1", "creds/new": "1" });
@@ -119,4 +129,17 @@ test("a push mapping never changes on the host, even through the mapping around 
   await sync.push();
   expect(tree(host)).toEqual({ "creds/token": "0", a: "" });
   expect(tree(join(outer, "creds")).token).toBe("0");
+});
+
+test("a config that is named through a link, and a hermes-agent .env, are protected", async () => {
+  const files = { "real.yaml": "sync: [{ host: ., include: [.env] }, real.yaml]", ".env": "A=1", a: "" };
+  const { outer, host, remote, another } = await world(files);
+  symlinkSync("real.yaml", join(host, "config.yaml"));
+  const [folder, file] = (await loadConfig({ path: join(host, "config.yaml"), variables: {} })).environment.sync;
+  expect(file.mode).toBe("push");
+  const { sync } = another([{ ...folder, remote }]);
+  await sync.push();
+  put(outer, { "remote/real.yaml": "theirs", "remote/.env": "theirs" });
+  await sync.pull();
+  expect(tree(host)).toEqual({ ...files, "config.yaml": "-> real.yaml" });
 });

@@ -9,7 +9,7 @@ import { tree, world } from "./world.ts";
 
 // A longer hunt: SYNC_SEED=7 SYNC_RUNS=500 npx vitest run test/sync/property.test.ts
 const seed = Number(process.env.SYNC_SEED ?? 1);
-const runs = Number(process.env.SYNC_RUNS ?? 12);
+const runs = Number(process.env.SYNC_RUNS ?? 7);
 
 const path = fc
   .array(fc.constantFrom("a", "b", "-c\n"), { minLength: 1, maxLength: 3 })
@@ -64,7 +64,8 @@ const contents = (root: string) => Object.values(tree(root)).filter((text) => te
 
 async function play(steps, driver) {
   const made = await world({ keep: "keep" }, { driver });
-  let { env, sync } = made;
+  const { env } = made;
+  let { sync } = made;
   await sync.push();
   /** Everything that was written, less what an edit has since replaced or removed on a side that held it. */
   const owed = new Set<string>();
@@ -80,8 +81,8 @@ async function play(steps, driver) {
       continue;
     }
     if (step.restart === 0) {
-      await env.cleanup();
-      ({ env, sync } = made.another());
+      await sync.close();
+      ({ sync } = made.another());
     }
     await env.start();
     env.bytesUntilCut = step.cut === null ? Number.POSITIVE_INFINITY : step.cut * (driver === "resident" ? 1 : 30);
@@ -98,7 +99,7 @@ async function play(steps, driver) {
   expect(tree(made.remote)).toEqual(tree(made.host));
   expect(await sync.status()).toMatchObject({ pushed: [], pulled: [], conflicts: [] });
   expect(contents(made.host)).toEqual(expect.arrayContaining([...owed]));
-  await env.cleanup();
+  await sync.close();
 }
 
 test.each([

@@ -1,7 +1,7 @@
 import { lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Transform } from "node:stream";
-import { onTestFinished } from "vitest";
+import { afterAll, onTestFinished } from "vitest";
 import { BaseEnvironment, inheritedVariables, LocalEnvironment, startChildProcess } from "../../src/index.ts";
 import { FileSyncManager } from "../../sync/manager.ts";
 import { temporaryFolder } from "../support/processes.ts";
@@ -10,17 +10,16 @@ export const DRIVERS = ["resident", "one-shot"] as const;
 
 /** A sandbox on this machine, so that a test can see its files, behind a link that the test can count and cut. */
 export class NearbyEnvironment extends BaseEnvironment {
-  workFolder;
+  workFolder = "/nonexistent";
   /** The link breaks once this many more bytes have crossed it, either way. */
   bytesUntilCut = Number.POSITIVE_INFINITY;
   writes = 0;
   bytes = 0;
   #setup;
 
-  constructor(options = {}, { workFolder = "/nonexistent", path = "", prefix = [], bulk = undefined } = {}) {
+  constructor(options = {}, { path = "", bulk = undefined } = {}) {
     super(LocalEnvironment.backend, { autoSourceBashrc: false, ...options }, { onWarning: () => undefined });
-    this.workFolder = workFolder;
-    this.#setup = { path, prefix, bulk };
+    this.#setup = { path, bulk };
   }
 
   async open() {
@@ -31,7 +30,7 @@ export class NearbyEnvironment extends BaseEnvironment {
   async #start(argv) {
     const env = inheritedVariables();
     if (this.#setup.path) env.PATH = `${this.#setup.path}:${env.PATH}`;
-    const child = await startChildProcess([...this.#setup.prefix, ...argv], { env });
+    const child = await startChildProcess(argv, { env });
     const meter = (isWrite) =>
       new Transform({
         transform: (chunk, _, done) => {
@@ -74,18 +73,25 @@ export function tree(root: string, folder = ""): Record<string, string> {
   return found;
 }
 
-/** A host folder with these files, and a manager that has yet to push it. `another()` is what a new process gets. */
+/** To start an environment costs more than most tests do, so those with no setup of their own share one. */
+const shared = Object.fromEntries(DRIVERS.map((driver) => [driver, new NearbyEnvironment({ driver })]));
+afterAll(() => Promise.all(Object.values(shared).map((env) => env.cleanup())));
+
+/** A host folder with these files, and a manager that has yet to push it. `another()` knows only what is stored. */
 export async function world(files = {}, { driver = "resident", mapping = {}, ...setup } = {}) {
   const outer = await temporaryFolder();
   const [host, remote] = [join(outer, "host"), join(outer, "remote")];
   mkdirSync(host);
   put(host, files);
+  const env = Object.keys(setup).length > 0 ? new NearbyEnvironment({ driver }, setup) : shared[driver];
+  if (env !== shared[driver]) onTestFinished(() => env.cleanup());
+  env.workFolder = remote;
   const another = (mappings = [{ host, remote, ...mapping }]) => {
-    const env = new NearbyEnvironment({ driver }, { workFolder: remote, ...setup });
-    onTestFinished(() => env.cleanup());
-    return { env, sync: new FileSyncManager(env, mappings) };
+    const sync = new FileSyncManager(env, mappings);
+    onTestFinished(() => sync.close());
+    return { sync };
   };
-  return { outer, host, remote, another, ...another() };
+  return { outer, host, remote, env, another, ...another() };
 }
 
 /** The same, already pushed. */
