@@ -3,12 +3,12 @@ import { closeSync, constants, openSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { Socket } from "node:net";
 import { join } from "node:path";
-import { createInterface } from "node:readline";
 import { promisify } from "node:util";
 import { abortable, type Deferred, deferred } from "../../src/environment/abort.ts";
 import type { SandboxProcess } from "../../src/environment/backend.ts";
 import { GuesthouseError } from "../../src/environment/errors.ts";
 import { quoteAll } from "../../src/environment/shell/quote.ts";
+import { KiB } from "../../src/environment/units.ts";
 import type { Supervised } from "./supervisor.ts";
 
 /** Where the sandbox sees the host's folder of pipes. It is bound read-only, so no pipe can be swapped for a link. */
@@ -24,16 +24,18 @@ export class Spawner {
   readonly #first: Supervised;
   readonly #folder: string;
   readonly #starting = new Map<string, Deferred<boolean>>();
+  #unfinished = "";
   #count = 0;
   #ended = false;
 
   constructor(first: Supervised, folder: string) {
     this.#first = first;
     this.#folder = folder;
-    createInterface({ input: first.stdout })
-      .on("line", (name) => this.#starting.get(name)?.resolve(true))
+    first.stdout
+      .on("data", (chunk: Buffer) => this.#hear(chunk))
       .on("error", () => this.#end())
-      .on("close", () => this.#end());
+      .on("end", () => this.#end())
+      .resume();
     first.unref();
   }
 
@@ -72,6 +74,13 @@ export class Spawner {
     this.#starting.set(pipes, started);
     this.#first.stdin.write(`${quoteAll([pipes, ...argv]).replaceAll("\n", `'"$nl"'`)}\n`);
     return started.promise.finally(() => this.#starting.delete(pipes));
+  }
+
+  /** Any process in the sandbox can write to this pipe, so a line has a limit. */
+  #hear(chunk: Buffer): void {
+    const lines = `${this.#unfinished}${chunk}`.split("\n");
+    this.#unfinished = lines.pop()?.slice(-KiB) ?? "";
+    for (const pipes of lines) this.#starting.get(pipes)?.resolve(true);
   }
 
   #end(): void {

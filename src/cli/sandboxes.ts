@@ -24,7 +24,7 @@ export function shortId({ id }: ListedSandbox): string {
 /** Our sandboxes on every backend, or with `--env` on that one. `complete` is false if a backend failed to say. */
 export async function findSandboxes(invocation: Invocation<ListFlags>): Promise<{ found: Found[]; complete: boolean }> {
   const { options, terminal } = invocation;
-  const { chosen, backends } = await survey(invocation);
+  const { chosen, backends } = await survey(invocation, { keepUnenforced: true });
   if ("error" in chosen) throw chosen.error;
   let complete = true;
   const listings = (options.env === undefined ? backends : [chosen]).map(async (backend) => {

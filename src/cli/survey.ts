@@ -3,7 +3,7 @@ import { type Config, loadConfig } from "../config/load.ts";
 import { abortable, after } from "../environment/abort.ts";
 import { GuesthouseError, hasCode, messageOf } from "../environment/errors.ts";
 import type { CommonOptions } from "../environment/options.ts";
-import { parseOptions, WIRED_BY_CREATE } from "../environment/settings.ts";
+import { WIRED_BY_CREATE } from "../environment/settings.ts";
 import { readConfig } from "./environment.ts";
 import type { Invocation } from "./invocation.ts";
 
@@ -30,8 +30,11 @@ export interface Survey {
   backends: (Configured | Misconfigured)[];
 }
 
-/** Reads the config once for each backend. It throws only if the config is of no use to any. */
-export async function survey(invocation: Invocation): Promise<Survey> {
+/**
+ * Reads the config once for each backend. It throws only if the config is of no use to any.
+ * `keepUnenforced` is for listing: a limit that a backend would refuse must not hide the sandboxes that it has.
+ */
+export async function survey(invocation: Invocation, { keepUnenforced = false } = {}): Promise<Survey> {
   let path: string | null = null;
   const attempt = async (reading: Promise<Config>) => {
     try {
@@ -42,15 +45,13 @@ export async function survey(invocation: Invocation): Promise<Survey> {
       return { error };
     }
   };
-  const chosen = await attempt(readConfig(invocation));
+  const chosen = await attempt(readConfig(invocation, { keepUnenforced }));
   if ("error" in chosen && hasCode(chosen.error, "unknown_backend")) throw chosen.error;
   const others = backendNames().map(async (name) => {
     if ("name" in chosen && chosen.name === name) return chosen;
     // The chosen backend has already given the file's warnings.
-    return {
-      ...(await attempt(loadConfig({ path: invocation.options.config, env: name, onWarning: () => undefined }))),
-      name,
-    };
+    const request = { path: invocation.options.config, env: name, keepUnenforced, onWarning: () => undefined };
+    return { ...(await attempt(loadConfig(request))), name };
   });
   const backends = await Promise.all(others);
   if ("error" in chosen && backends.every((backend) => "error" in backend)) throw chosen.error;
@@ -60,9 +61,9 @@ export async function survey(invocation: Invocation): Promise<Survey> {
 async function configure({ environment }: Config): Promise<Configured> {
   const Environment = await loadBackend(environment.backend);
   const { name } = Environment.backend;
-  const own = Object.entries(environment).filter(([key]) => !WIRED_BY_CREATE.includes(key));
-  const input = { ...Object.fromEntries(own), backend: name };
-  return { name, Environment, input, options: parseOptions(Environment.backend, input) };
+  const own = Object.entries(environment).filter(([key]) => key !== "backend" && !WIRED_BY_CREATE.includes(key));
+  const input = Object.fromEntries(own);
+  return { name, Environment, input, options: Environment.backend.options.parse(input) as CommonOptions };
 }
 
 /** One backend that hangs must not hide the others. */

@@ -6,6 +6,7 @@ import { ConformanceRunner, conformanceSuite } from "guesthouse/conformance";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import DockerExecEnvironment from "../../examples/docker-exec-backend.ts";
 import { describeWith, lab } from "../support/lab.ts";
+import { DECLARED_GAP } from "../support/tally.ts";
 
 const read = (path: string) => readFileSync(new URL(`../../${path}`, import.meta.url), "utf8");
 
@@ -34,7 +35,7 @@ describeWith("docker", "a third party's backend", () => {
   for (const item of Object.values(conformanceSuite).flat()) {
     test(item.name, async ({ skip }) => {
       const outcome = await runner.run(item);
-      if (outcome.status === "skipped") skip(outcome.reason);
+      if (outcome.status === "skipped") skip(DECLARED_GAP + outcome.reason);
     });
   }
 

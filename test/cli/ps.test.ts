@@ -55,7 +55,11 @@ describeWith(["docker", "apptainer"], "ps and rm", () => {
     await leaveStopped({ backend: "bubblewrap", cwd, taskId: "mine" });
     const stranger = stateFolder("sandboxes", "bubblewrap", "stranger");
     mkdirSync(stranger);
-    expect((await run("ps", "--env", "bubblewrap")).stdout).toMatch(/^ID .*\n\w{12} +bubblewrap +mine +stopped .*\n$/);
+    // A limit that bubblewrap would refuse must not hide its sandboxes.
+    const limited = project({ "guesthouse.yaml": "terminal: { env: docker, memory: 1GB }" });
+    expect((await cli(["ps", "--env", "bubblewrap"], { cwd: limited })).stdout).toMatch(
+      /^ID .*\n\w{12} +bubblewrap +mine +stopped .*\n$/,
+    );
     expect((await run("rm", "--env", "bubblewrap", "--all")).code).toBe(0);
     expect(await listed("--env", "bubblewrap")).toEqual([]);
     expect([stranger, `${cwd}/file`].map(existsSync)).toEqual([true, true]);
