@@ -1,0 +1,133 @@
+import http, { type IncomingMessage } from "node:http";
+import https, { type RequestOptions } from "node:https";
+import { text } from "node:stream/consumers";
+import type { CoreV1Event, KubeConfig, V1NetworkPolicy, V1PersistentVolumeClaim, V1Pod } from "@kubernetes/client-node";
+import { GuesthouseError, messageOf } from "../../src/environment/errors.ts";
+import { validate } from "../../src/environment/validate.ts";
+import type { Labels } from "../cloud/labels.ts";
+import { request, type Vendor } from "../cloud/request.ts";
+import { CREDENTIALS_FIX, loadConfig } from "./config.ts";
+import { nameSchema, type Options } from "./options.ts";
+
+export const REQUEST_TIMEOUT_MS = 30_000;
+
+interface Kinds {
+  pods: V1Pod;
+  events: CoreV1Event;
+  persistentvolumeclaims: V1PersistentVolumeClaim;
+  networkpolicies: V1NetworkPolicy;
+}
+type Kind = keyof Kinds;
+
+/** An answer of the API server that is not a success. */
+class Refusal extends Error {
+  readonly status: number;
+  readonly retryAfter: string | undefined;
+
+  constructor({ statusCode = 500, headers }: IncomingMessage, body: string) {
+    super(headers["content-type"] === "application/json" ? JSON.parse(body).message : `${statusCode} ${body.trim()}`);
+    this.status = statusCode;
+    this.retryAfter = headers["retry-after"];
+  }
+}
+
+const VENDOR: Vendor = {
+  name: "The cluster",
+  credentialsFix: `Log in again. ${CREDENTIALS_FIX}`,
+  statusOf: (error) => (error instanceof Refusal ? error.status : undefined),
+  retryAfterOf: (error) => (error instanceof Refusal ? error.retryAfter : undefined),
+};
+
+/**
+ * One namespace of a cluster. The SDK supplies the address and the credentials. Its generated client is not used, since
+ * that drops the fields that it does not know, and a slip in a pod template must be refused.
+ */
+export class Cluster {
+  readonly config: KubeConfig;
+  readonly server: string;
+  readonly namespace: string;
+
+  static async open(options: Options): Promise<Cluster> {
+    return new Cluster(await loadConfig(options), options.namespace);
+  }
+
+  private constructor(config: KubeConfig, namespace: string | undefined) {
+    this.config = config;
+    this.server = config.getCurrentCluster()?.server ?? "";
+    const chosen = namespace ?? (config.getContextObject(config.getCurrentContext())?.namespace || "default");
+    this.namespace = validate(nameSchema, chosen, "namespace in the kubeconfig");
+  }
+
+  path(kind: Kind): string {
+    return `${kind === "networkpolicies" ? "/apis/networking.k8s.io" : "/api"}/v1/namespaces/${this.namespace}/${kind}`;
+  }
+
+  /** Undefined if the name is taken. */
+  create<K extends Kind>(kind: K, body: object): Promise<Kinds[K] | undefined> {
+    return this.#call("POST", `${this.path(kind)}?fieldValidation=Strict`, { body, unless: 409 });
+  }
+
+  get<K extends Kind>(kind: K, name: string): Promise<Kinds[K] | undefined> {
+    return this.#call("GET", `${this.path(kind)}/${name}`, { unless: 404 });
+  }
+
+  async list<K extends Kind>(kind: K, labels: Labels, fields: Labels = {}): Promise<Kinds[K][]> {
+    return (await this.#call<{ items: Kinds[K][] }>("GET", this.path(kind) + select(labels, fields)))?.items ?? [];
+  }
+
+  async delete(kind: Kind, labels: Labels, fields: Labels = {}): Promise<void> {
+    await this.#call("DELETE", this.path(kind) + select(labels, fields));
+  }
+
+  async #call<Result>(
+    method: string,
+    path: string,
+    { body, unless }: { body?: object; unless?: number } = {},
+  ): Promise<Result | undefined> {
+    try {
+      return JSON.parse(await request(VENDOR, () => this.#send(method, path, body), { repeatable: method !== "POST" }));
+    } catch (error) {
+      if (error instanceof Refusal && error.status === unless) return undefined;
+      throw error instanceof GuesthouseError ? error : this.#explain(error);
+    }
+  }
+
+  async #send(method: string, path: string, body: object | undefined): Promise<string> {
+    const options: RequestOptions = { method, headers: { "content-type": "application/json" } };
+    await this.config.applyToHTTPSOptions(options);
+    options.signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      const client = this.server.startsWith("https:") ? https : http;
+      client
+        .request(this.server + path, options, resolve)
+        .on("error", reject)
+        .end(body && JSON.stringify(body));
+    });
+    const answer = await text(response);
+    if ((response.statusCode ?? 500) >= 300) throw new Refusal(response, answer);
+    return answer;
+  }
+
+  #explain(cause: unknown): GuesthouseError {
+    const said = messageOf(cause);
+    if (!(cause instanceof Refusal) || cause.status >= 500) {
+      const message = `The cluster at ${this.server} did not answer as it should (${said}). Check it with kubectl.`;
+      return new GuesthouseError("backend_error", message, { cause, retryable: true });
+    }
+    if (/exceeded quota/.test(said)) {
+      const message = `The namespace is full: ${said}. Run fewer sandboxes at once, or raise its quota.`;
+      return new GuesthouseError("limit_exceeded", message, { cause, retryable: true });
+    }
+    if (cause.status === 403 && /cannot \w+ resource/.test(said)) {
+      const message = `The cluster refused: ${said}. Grant the role in Guesthouse's deploy/kubernetes.yaml there.`;
+      return new GuesthouseError("authentication_failed", message, { cause });
+    }
+    const message = `The cluster refused: ${said}. Correct the options, such as namespace or podTemplate.`;
+    return new GuesthouseError("invalid_argument", message, { cause });
+  }
+}
+
+function select(labels: Labels, fields: Labels): string {
+  const join = (pairs: Labels) => Object.entries(pairs).map(([key, value]) => `${key}=${value}`);
+  return `?${new URLSearchParams({ labelSelector: join(labels).join(), fieldSelector: join(fields).join() })}`;
+}

@@ -1,0 +1,94 @@
+import type { ListedSandbox, Sandbox } from "../../src/environment/backend.ts";
+import { GuesthouseError, hasCode, messageOf } from "../../src/environment/errors.ts";
+import { createOrDiscard } from "../cloud/create.ts";
+import { type Labels, named, OURS, sandboxName, taskOf } from "../cloud/labels.ts";
+import { keepAlive, WORK_FOLDER } from "../cloud/options.ts";
+import { Cluster } from "./cluster.ts";
+import { Fence } from "./network.ts";
+import type { Options } from "./options.ts";
+import { deletePods, Pod } from "./pod.ts";
+import { claimSpec, madeBy, metadataFor, type Owner, podSpec } from "./spec.ts";
+import { awaitRunning, whyEnded } from "./status.ts";
+
+export async function openSandbox(owner: Owner, signal: AbortSignal): Promise<Sandbox> {
+  const { persistent, lifetimeMs, network } = owner.options;
+  const cluster = await Cluster.open(owner.options);
+  const stop = async () => {
+    await deletePods(cluster, madeBy(owner));
+    if (!network) await cluster.delete("networkpolicies", madeBy(owner));
+  };
+  // A claim that was there before this `open` holds the task's files, and stays.
+  let created = !persistent;
+  const destroy = async () => {
+    await stop();
+    if (persistent && created) await cluster.delete("persistentvolumeclaims", madeBy(owner));
+  };
+  const create = async (signal: AbortSignal) => {
+    if (persistent) created = (await cluster.create("persistentvolumeclaims", claimSpec(owner))) !== undefined;
+    const claim = persistent ? await cluster.get("persistentvolumeclaims", sandboxName(owner)) : undefined;
+    const pod = await startPod(cluster, owner, signal);
+    return { pod, id: `${pod.name}-${claim?.metadata?.uid ?? pod.uid}` };
+  };
+  const { pod, id } = await createOrDiscard(owner, { create, discard: destroy }, signal).catch(async (error) => {
+    // `createOrDiscard` takes these to mean that nothing was made, but here an earlier request may have made something.
+    if (hasCode(error, "authentication_failed", "limit_exceeded")) await Promise.allSettled([destroy()]);
+    throw error;
+  });
+  return {
+    id,
+    created,
+    cwd: WORK_FOLDER,
+    startProcess: (argv, signal) => pod.startProcess(argv, signal),
+    keepAlive: keepAlive(lifetimeMs, () => pod.renew()),
+    stop,
+    destroy,
+  };
+}
+
+async function startPod(cluster: Cluster, owner: Owner, signal: AbortSignal): Promise<Pod> {
+  const fence = owner.options.network ? undefined : new Fence(cluster, owner, signal);
+  await createPod(cluster, owner);
+  await fence?.createWitness();
+  // Only a pod whose lease ran out succeeds, and its host is no longer there to delete it.
+  await cluster
+    .delete("pods", OURS, { "status.phase": "Succeeded" })
+    .catch((error: unknown) => owner.warn(`Pods that have ended could not be deleted: ${messageOf(error)}`));
+  const pod = new Pod(cluster, await awaitRunning(cluster, sandboxName(owner), owner, signal));
+  await fence?.enclose(pod);
+  return pod;
+}
+
+async function createPod(cluster: Cluster, owner: Owner): Promise<void> {
+  const name = sandboxName(owner);
+  const spec = podSpec(owner.options, metadataFor(owner));
+  if (await cluster.create("pods", spec)) return;
+  const holder = await cluster.get("pods", name);
+  if (holder && whyEnded(holder)) await deletePods(cluster, { ...OURS, ...holder.metadata?.labels });
+  if (await cluster.create("pods", spec)) return;
+  const message =
+    `The task ${JSON.stringify(owner.options.taskId ?? "default")} is in use. Choose another taskId. If the process ` +
+    `that used it has died, wait for lifetimeMs, or run: kubectl delete pod -n ${cluster.namespace} ${name}`;
+  throw new GuesthouseError("start_failed", message, { retryable: true });
+}
+
+/** A persistent task that is at rest has only its claim. */
+export async function listSandboxes(options: Options): Promise<ListedSandbox[]> {
+  const cluster = await Cluster.open(options);
+  const [pods, claims] = await Promise.all([cluster.list("pods", OURS), cluster.list("persistentvolumeclaims", OURS)]);
+  const running = new Set(pods.filter((pod) => !whyEnded(pod)).map(({ metadata }) => metadata?.name));
+  const found = new Map([...pods, ...claims].map(({ metadata = {} }) => [metadata.name ?? "", metadata]));
+  return [...found]
+    .filter(([, { deletionTimestamp }]) => !deletionTimestamp)
+    .map(([name, { annotations, creationTimestamp }]) => ({
+      id: name,
+      taskId: taskOf(annotations),
+      state: running.has(name) ? "running" : "stopped",
+      createdAt: creationTimestamp ? new Date(creationTimestamp) : null,
+      remove: () => remove(cluster, { ...OURS, ...named(name) }),
+    }));
+}
+
+async function remove(cluster: Cluster, labels: Labels): Promise<void> {
+  await deletePods(cluster, labels);
+  await cluster.delete("persistentvolumeclaims", labels);
+}

@@ -1,0 +1,44 @@
+import { z } from "zod";
+import { pathSchema } from "../../src/environment/options.ts";
+import { millisecondsSchema, sizeSchema } from "../../src/environment/units.ts";
+import { cloudOptionsSchema } from "../cloud/options.ts";
+
+// A namespace goes into the path of every request.
+export const nameSchema = z
+  .string()
+  .regex(/^[a-z\d]([a-z\d.-]{0,251}[a-z\d])?$/, "expected a name of small letters, digits and hyphens");
+
+const objectSchema = z.record(z.string(), z.unknown());
+
+export const optionsSchema = cloudOptionsSchema.extend({
+  image: z
+    .string()
+    .regex(/^\S+$/, "expected the name of an image, such as python:3.13-slim")
+    .default("python:3.13-slim")
+    .describe("The image to start. It must have sh."),
+  kubeconfig: pathSchema
+    .optional()
+    .describe("A kubeconfig file. By default KUBECONFIG, then ~/.kube/config, then the pod that this process runs in."),
+  context: z.string().min(1).optional().describe("A context of the kubeconfig, if not its current one."),
+  namespace: nameSchema.optional().describe("Where pods are made. By default, in the context's namespace."),
+  gpus: z.int().positive().optional().describe("How many nvidia.com/gpu the pod gets."),
+  runtimeClass: nameSchema.optional().describe("A RuntimeClass of the cluster, such as gvisor or kata."),
+  nodeSelector: z.record(z.string(), z.string()).default({}).describe("Labels that the pod's node must have."),
+  pullSecrets: z.array(nameSchema).default([]).describe("Names of the secrets with which to pull the image."),
+  podTemplate: z
+    .strictObject({ metadata: objectSchema.optional(), spec: objectSchema.optional() })
+    .default({})
+    .describe("The metadata and spec to merge over the pod's. Commands run in the container named sandbox."),
+  storage: sizeSchema.prefault("10GB").describe("The size of a persistent sandbox's volume claim."),
+  storageClass: nameSchema.optional().describe("The class of that claim, if not the cluster's default."),
+  deadlineMs: millisecondsSchema
+    .min(1000)
+    .default(86_400_000)
+    .describe("The age at which the cluster ends the pod, even if it is in use."),
+  pendingTimeoutMs: millisecondsSchema
+    .default(30_000)
+    .describe("How long to wait while the cluster says that it cannot start the pod. Raise it for an autoscaler."),
+});
+
+export type KubernetesOptions = z.input<typeof optionsSchema>;
+export type Options = z.output<typeof optionsSchema>;
