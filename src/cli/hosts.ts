@@ -2,6 +2,7 @@ import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { GuestOptions } from "../config/host.ts";
 import type { Config } from "../config/load.ts";
+import { protectConfig } from "../config/sync.ts";
 import type { BaseEnvironment } from "../environment/base.ts";
 import { GuesthouseError } from "../environment/errors.ts";
 import type { Host } from "../host/host.ts";
@@ -57,7 +58,7 @@ export class Hosts implements AsyncDisposable {
 async function openShared(config: Config, flags: HostFlags, terminal: Terminal) {
   const timeoutMs = timeoutFlag(flags.timeout);
   const guest = await config.guest();
-  const workspace = workspaceOf(flags, guest.workspace);
+  const workspace = protecting(config.path, workspaceOf(flags, guest.workspace));
   const sources = await config.capabilities();
   const { openCapabilities } = await import("../host/sources/index.ts");
   terminal.status.show({ message: "Starting the capabilities" });
@@ -74,4 +75,14 @@ function workspaceOf({ workspace, write = false }: HostFlags, configured: Worksp
   }
   if (statSync(workspace, { throwIfNoEntry: false })?.isDirectory()) return { path: resolve(workspace), write };
   throw new GuesthouseError("invalid_argument", `--workspace: there is no folder ${resolve(workspace)}.`);
+}
+
+/** A Guest must not be able to rewrite the config that governs it. */
+function protecting(configPath: string | null, workspace: Workspace): Workspace {
+  if (!configPath || !workspace?.path) return workspace;
+  const { protect } = protectConfig(
+    { host: workspace.path, protect: workspace.protect },
+    { path: configPath, isHermes: false },
+  );
+  return { ...workspace, protect };
 }

@@ -16,7 +16,10 @@ export function readMappings(section: Field | undefined): MappingInput[] {
 }
 
 /** A sandbox that could rewrite the config could rewrite its policy. Sync protects the usual names by itself. */
-export function protectConfig(mapping: MappingInput, { path, isHermes }: ConfigFile): MappingInput {
+export function protectConfig(
+  mapping: MappingInput,
+  { path, isHermes }: Pick<ConfigFile, "path" | "isHermes">,
+): MappingInput {
   const obeyed = isHermes ? [path, secretsPath(path)] : [path];
   const inside = obeyed.flatMap((file) => pathsWithin(mapping.host, file));
   if (inside.includes("")) return mapping.mode === "pull" ? mapping : { ...mapping, mode: "push" };

@@ -49,3 +49,9 @@ test.each([
   const ran = await run("result = 1", args, { "wide.json": Buffer.from("\ufeff{}", "utf16le") });
   expect(ran).toMatchObject({ code: 125, stdout: "", stderr: expect.stringContaining(message) });
 });
+
+test("a program cannot rewrite the config that it runs under, whatever its name", async () => {
+  const cwd = project({ "prod.yaml": "terminal: { env: local }", "a.py": "open('prod.yaml', 'w').close()" });
+  const { stderr } = await cli(["run", "a.py", "--config", "prod.yaml", "--workspace", ".", "--write"], { cwd });
+  expect(stderr).toContain('"prod.yaml" did not come back: protected');
+});
