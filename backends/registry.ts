@@ -6,6 +6,7 @@ import type { CommandOptions } from "./command.ts";
 import type { DaytonaOptions } from "./daytona/index.ts";
 import type { DockerOptions } from "./docker/index.ts";
 import type { E2BOptions } from "./e2b/index.ts";
+import type { KubernetesOptions } from "./kubernetes/index.ts";
 import type { LocalOptions } from "./local.ts";
 import type { ManagedModalOptions } from "./managed-modal/index.ts";
 import type { ModalOptions } from "./modal/index.ts";
@@ -31,6 +32,7 @@ export interface BackendOptions {
   e2b: E2BOptions;
   daytona: DaytonaOptions;
   vercel_sandbox: VercelSandboxOptions;
+  kubernetes: KubernetesOptions;
 }
 
 /** Each is imported on first use, so that a program pays only for the backend that it chose. */
@@ -46,6 +48,7 @@ const loaders = new Map<string, () => Promise<EnvironmentClass>>([
   ["e2b", async () => (await import("./e2b/index.ts")).E2BEnvironment],
   ["daytona", async () => (await import("./daytona/index.ts")).DaytonaEnvironment],
   ["vercel_sandbox", async () => (await import("./vercel/index.ts")).VercelSandboxEnvironment],
+  ["kubernetes", async () => (await import("./kubernetes/index.ts")).KubernetesEnvironment],
 ]);
 
 const registered = new Map<string, EnvironmentClass>();

@@ -3,6 +3,7 @@ export { CommandEnvironment, type CommandOptions } from "../backends/command.ts"
 export { DaytonaEnvironment, type DaytonaOptions } from "../backends/daytona/index.ts";
 export { DockerEnvironment, type DockerOptions } from "../backends/docker/index.ts";
 export { E2BEnvironment, type E2BOptions } from "../backends/e2b/index.ts";
+export { KubernetesEnvironment, type KubernetesOptions } from "../backends/kubernetes/index.ts";
 export { LocalEnvironment, type LocalOptions } from "../backends/local.ts";
 export { ManagedModalEnvironment, type ManagedModalOptions } from "../backends/managed-modal/index.ts";
 export { ModalEnvironment, type ModalOptions } from "../backends/modal/index.ts";
