@@ -1,21 +1,18 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Daytona, DaytonaAuthenticationError, DaytonaError, type Sandbox as Remote } from "@daytonaio/sdk";
-import { z } from "zod";
 import type { ListedSandbox, ListedSnapshot } from "../../src/environment/backend.ts";
 import { messageOf } from "../../src/environment/errors.ts";
 import { type Finding, notConfigured } from "../../src/environment/verdict.ts";
 import { OURS, taskOf } from "../cloud/labels.ts";
-import { Ledger } from "../cloud/ledger.ts";
 import { request, requestIfPresent, type Vendor } from "../cloud/request.ts";
 import { credentialsFinding } from "../cloud/sdk.ts";
+import { Tasks } from "../cloud/tasks.ts";
 import { CREDENTIALS_FIX } from "./options.ts";
 
 /** A snapshot has no labels, so its name says whose it is. */
 export const SNAPSHOT_PREFIX = "guesthouse-v1-";
 export const CHANGE_TIMEOUT_SECONDS = 120;
 const CONFLICT_DELAY_MS = 250;
-
-const taskSchema = z.object({ id: z.string(), taskId: z.string().nullable() });
 
 export const DAYTONA: Vendor = {
   name: "Daytona",
@@ -59,19 +56,17 @@ export async function change(send: () => Promise<unknown>): Promise<void> {
   }
 }
 
-/** The persistent sandboxes that this user has made, by name, so that the loss of one can be told. */
-export function tasksOf(daytona: Daytona): Ledger<z.infer<typeof taskSchema>> {
+export function tasksOf(daytona: Daytona): Tasks {
   // Only the SDK knows which credentials it found.
   const [url, key, organization] = ["apiUrl", "apiKey", "organizationId"].map((name) => Reflect.get(daytona, name));
-  return new Ledger("daytona", `${url} ${key ?? organization}`, taskSchema);
+  return new Tasks(DAYTONA, `${url} ${key ?? organization}`);
 }
 
 /** It waits, since the name is taken until the sandbox is gone. */
 export async function remove(daytona: Daytona, remote: Remote): Promise<void> {
   const { id, name } = remote;
   await change(() => remote.delete(CHANGE_TIMEOUT_SECONDS, true));
-  const tasks = tasksOf(daytona);
-  if ((await tasks.get(name))?.id === id) await tasks.delete(name);
+  await tasksOf(daytona).forget(name, id);
 }
 
 export async function listSandboxes(): Promise<ListedSandbox[]> {
@@ -90,11 +85,7 @@ export async function listSandboxes(): Promise<ListedSandbox[]> {
       remove: () => remove(daytona, remote),
     }),
   );
-  const tasks = tasksOf(daytona);
-  const lost = (await tasks.entries()).filter(([, task]) => !present.some(({ id }) => id === task.id));
-  return present.concat(
-    lost.map(([name, task]) => ({ ...task, state: "stopped", createdAt: null, remove: () => tasks.delete(name) })),
-  );
+  return tasksOf(daytona).withLost(present);
 }
 
 export async function listSnapshots(): Promise<ListedSnapshot[]> {

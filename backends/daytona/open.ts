@@ -5,7 +5,7 @@ import { GuesthouseError } from "../../src/environment/errors.ts";
 import { createOrDiscard } from "../cloud/create.ts";
 import { type FixedSettings, isMadeBy, originLabels, refuseChanges } from "../cloud/fixed-settings.ts";
 import { labelsFor, sandboxName } from "../cloud/labels.ts";
-import { request, requestIfPresent, snapshotMissing, stateLost } from "../cloud/request.ts";
+import { request, requestIfPresent, snapshotMissing } from "../cloud/request.ts";
 import { change, connect, DAYTONA, find, remove, tasksOf } from "./account.ts";
 import { type ParsedOptions, resourcesOf } from "./options.ts";
 import { toSandbox } from "./sandbox.ts";
@@ -14,18 +14,16 @@ type Env = BaseEnvironment<ParsedOptions>;
 
 export async function open(env: Env, signal: AbortSignal): Promise<Sandbox> {
   const daytona = connect(env.options.target);
-  const { persistent, taskId } = env.options;
-  if (!persistent) return toSandbox(env, daytona, await create(env, daytona, signal));
-
-  const [name, tasks] = [sandboxName(env), tasksOf(daytona)];
-  const found = await find(daytona, name);
-  if (found) await resume(env, found);
-  else if (await tasks.get(name)) throw stateLost(DAYTONA, taskId);
-  const remote = found ?? (await create(env, daytona, signal));
-  await tasks
-    .set(name, { id: remote.id, taskId: taskId ?? null })
-    .catch((error: Error) => env.warn(`The task could not be noted, so its loss would go unseen: ${error.message}`));
-  return { ...toSandbox(env, daytona, remote), created: !found };
+  const { remote, created } = await tasksOf(daytona).open(env, {
+    async resume(name) {
+      const found = await find(daytona, name);
+      if (found) await resume(env, found);
+      return found;
+    },
+    create: () => create(env, daytona, signal),
+    idOf: ({ id }) => id,
+  });
+  return { ...toSandbox(env, daytona, remote), created };
 }
 
 async function create(env: Env, daytona: Daytona, signal: AbortSignal): Promise<Remote> {

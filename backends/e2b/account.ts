@@ -1,26 +1,18 @@
 import { ConnectionConfig, Sandbox, type SandboxInfo } from "e2b";
-import { z } from "zod";
 import type { ListedSandbox, ListedSnapshot } from "../../src/environment/backend.ts";
 import { type Labels, nameOf, OURS, taskOf } from "../cloud/labels.ts";
-import { Ledger } from "../cloud/ledger.ts";
 import { request } from "../cloud/request.ts";
+import { Tasks } from "../cloud/tasks.ts";
 import { E2B } from "./vendor.ts";
 
 /** A snapshot has no labels and no date, so its name says whose it is and when it was made. */
 const SNAPSHOT_NAME = /(?:^|\/)guesthouse-v1-(\d+)-[\da-f]+(?::|$)/;
 
-const taskSchema = z.object({ id: z.string(), taskId: z.string().nullable() });
-
 /** All that is ours in one E2B account. */
 export class Account {
   /** `request` decides what is sent again. With E2B_DEBUG set, the SDK would run commands on this machine. */
   readonly connection = { apiKey: process.env.E2B_API_KEY?.trim(), retries: 0, debug: false };
-  /** The persistent sandboxes that this user has made, by name, so that the loss of one can be told. */
-  readonly tasks = new Ledger(
-    "e2b",
-    `${new ConnectionConfig(this.connection).apiUrl} ${this.connection.apiKey}`,
-    taskSchema,
-  );
+  readonly tasks = new Tasks(E2B, `${new ConnectionConfig(this.connection).apiUrl} ${this.connection.apiKey}`);
 
   /** Running and paused sandboxes with these labels. */
   find(metadata: Labels): Promise<SandboxInfo[]> {
@@ -33,7 +25,7 @@ export class Account {
 
   async remove(id: string, name: string | undefined): Promise<void> {
     await this.kill(id);
-    if (name && (await this.tasks.get(name))?.id === id) await this.tasks.delete(name);
+    await this.tasks.forget(name, id);
   }
 
   async list(): Promise<ListedSandbox[]> {
@@ -46,17 +38,7 @@ export class Account {
         remove: () => this.remove(id, nameOf(metadata)),
       }),
     );
-    const lost = (await this.tasks.entries())
-      .filter(([, task]) => !present.some(({ id }) => id === task.id))
-      .map(
-        ([name, task]): ListedSandbox => ({
-          ...task,
-          state: "stopped",
-          createdAt: null,
-          remove: () => this.remove(task.id, name),
-        }),
-      );
-    return [...present, ...lost];
+    return this.tasks.withLost(present);
   }
 
   /** Of the files alone: the sandbox's memory holds the values of the variables that were passed in. */

@@ -1,10 +1,10 @@
-import { Sandbox as Remote, type SandboxInfo } from "e2b";
+import { Sandbox as Remote } from "e2b";
 import type { Sandbox } from "../../src/environment/backend.ts";
 import type { BaseEnvironment } from "../../src/environment/base.ts";
 import { GuesthouseError } from "../../src/environment/errors.ts";
 import { createOrDiscard } from "../cloud/create.ts";
 import { type FixedSettings, madeBy, originLabels, refuseChanges } from "../cloud/fixed-settings.ts";
-import { labelsFor, named, sandboxName } from "../cloud/labels.ts";
+import { labelsFor, named } from "../cloud/labels.ts";
 import { request, requestIfPresent, snapshotMissing, stateLost } from "../cloud/request.ts";
 import { Account } from "./account.ts";
 import type { ParsedOptions } from "./options.ts";
@@ -15,18 +15,12 @@ type Env = BaseEnvironment<ParsedOptions>;
 
 export async function open(env: Env, signal: AbortSignal): Promise<Sandbox> {
   const account = new Account();
-  if (!env.options.persistent) return toSandbox(env, account, await create(env, account, signal));
-
-  const name = sandboxName(env);
-  const { taskId } = env.options;
-  const [found] = await account.find(named(name));
-  const resumed = found && (await resume(env, account, found, signal));
-  if (!resumed && (found || (await account.tasks.get(name)))) throw stateLost(E2B, taskId);
-  const remote = resumed ?? (await create(env, account, signal));
-  await account.tasks
-    .set(name, { id: remote.sandboxId, taskId: taskId ?? null })
-    .catch((error: Error) => env.warn(`The task could not be noted, so its loss would go unseen: ${error.message}`));
-  return { ...toSandbox(env, account, remote), created: !resumed };
+  const { remote, created } = await account.tasks.open(env, {
+    resume: (name) => resume(env, account, name, signal),
+    create: () => create(env, account, signal),
+    idOf: ({ sandboxId }) => sandboxId,
+  });
+  return { ...toSandbox(env, account, remote), created };
 }
 
 async function create(env: Env, account: Account, signal: AbortSignal): Promise<Remote> {
@@ -55,10 +49,14 @@ async function create(env: Env, account: Account, signal: AbortSignal): Promise<
   }
 }
 
-function resume(env: Env, account: Account, found: SandboxInfo, signal: AbortSignal): Promise<Remote | undefined> {
+async function resume(env: Env, account: Account, name: string, signal: AbortSignal): Promise<Remote | undefined> {
+  const [found] = await account.find(named(name));
+  if (!found) return undefined;
   refuseChanges(found.metadata, fixedSettings(env.options));
   const options = { ...account.connection, timeoutMs: env.options.lifetimeMs };
-  return requestIfPresent(E2B, () => Remote.connect(found.sandboxId, options), signal);
+  const remote = await requestIfPresent(E2B, () => Remote.connect(found.sandboxId, options), signal);
+  if (!remote) throw stateLost(E2B, env.options.taskId);
+  return remote;
 }
 
 function fixedSettings({ template, network }: ParsedOptions): FixedSettings {

@@ -15,6 +15,8 @@ const entrySchema = z.object({
   endsAt: z.number(),
   /** The latest sandbox's sizes, as labels, while it may hold changes that no snapshot has. */
   unsaved: z.record(z.string(), z.string()).nullable(),
+  /** How often its files have gone back to the last snapshot. */
+  rollbacks: z.int(),
 });
 
 export type Entry = z.infer<typeof entrySchema>;

@@ -39,7 +39,8 @@ export async function open(env: Env, signal: AbortSignal): Promise<Sandbox> {
     throw error;
   }
   return {
-    id: entry.logicalKey,
+    // Under the same id, sync would take files that have gone back for edits, and undo the host's newer ones.
+    id: entry.rollbacks ? `${entry.logicalKey}-${entry.rollbacks}` : entry.logicalKey,
     created: !known,
     cwd: WORK_FOLDER,
     startProcess: async (argv) => execs.startProcess(argv),
@@ -81,6 +82,7 @@ async function launch(env: Env, gateway: Gateway, known: Entry | undefined, sign
     createdAt: known?.createdAt ?? Date.now(),
     endsAt: Date.now() + maxLifetimeMs,
     unsaved: originLabels(env, fixedSettings(env.options)),
+    rollbacks: (known?.rollbacks ?? 0) + (known?.unsaved ? 1 : 0),
   };
 }
 

@@ -38,14 +38,15 @@ export class PersistentSandbox {
 
   async open(signal: AbortSignal): Promise<Sandbox> {
     const { box, since, isNew } = (await this.#findRunning()) ?? (await this.#launch(signal));
-    const task = await this.#record({ unsaved: box.id }).catch(async (error: unknown) => {
+    const task = await this.#noteOpened(box).catch(async (error: unknown) => {
       if (isNew) await box.terminate();
       throw error;
     });
     const lastSave = this.#saveBeforeLimit(box, since);
     return {
       ...toSandbox(this.#owner, this.#account, box),
-      id: `${this.#name}-${task.createdAt}`,
+      // Under the same id, sync would take files that have gone back for edits, and undo the host's newer ones.
+      id: `${this.#name}-${task.createdAt}-${task.rollbacks}`,
       created: isNew && !task.saved,
       stop: async () => {
         await lastSave.cancel();
@@ -146,16 +147,23 @@ export class PersistentSandbox {
   /** The old snapshot goes only once the new one is on record, so a crash at any point leaves one of them. */
   async #save(box: Box, unsaved: string | null): Promise<void> {
     const saved = { image: await box.snapshot(this.#owner.options.snapshotDays), at: Date.now() };
-    const old = (await this.#record({ saved, unsaved })).saved;
-    if (old && old.image !== saved.image) await this.#deleteSuperseded(old.image);
+    const task = await this.#task();
+    await this.#ledger.set(this.#name, { ...task, saved, unsaved });
+    if (task.saved && task.saved.image !== saved.image) await this.#deleteSuperseded(task.saved.image);
   }
 
-  /** Returns the record as it was before. */
-  async #record(change: Partial<Task>): Promise<Task> {
+  async #noteOpened({ id }: Box): Promise<Task> {
+    const task = await this.#task();
+    const hasGoneBack = task.unsaved !== null && task.unsaved !== id;
+    const opened = { ...task, unsaved: id, rollbacks: task.rollbacks + Number(hasGoneBack) };
+    await this.#ledger.set(this.#name, opened);
+    return opened;
+  }
+
+  async #task(): Promise<Task> {
     const { taskId = null } = this.#owner.options;
-    const task = (await this.#ledger.get(this.#name)) ?? { taskId, createdAt: Date.now(), saved: null, unsaved: null };
-    await this.#ledger.set(this.#name, { ...task, ...change });
-    return task;
+    const known = await this.#ledger.get(this.#name);
+    return known ?? { taskId, createdAt: Date.now(), saved: null, unsaved: null, rollbacks: 0 };
   }
 
   async #deleteSuperseded(image: string): Promise<void> {

@@ -12,6 +12,8 @@ const taskSchema = z.object({
   saved: z.object({ image: z.string(), at: z.number() }).nullable(),
   /** The id of a sandbox that may hold later changes. */
   unsaved: z.string().nullable(),
+  /** How often its files have gone back to the last snapshot. */
+  rollbacks: z.int(),
 });
 
 export type Task = z.infer<typeof taskSchema>;

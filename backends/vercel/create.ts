@@ -56,9 +56,16 @@ export async function create(
 }
 
 /** The SDK's `getOrCreate` is of no use here: it puts an empty sandbox in place of one whose snapshot is gone. */
-export async function resume(env: Env, project: Project, found: Remote, signal: AbortSignal): Promise<Remote> {
+export async function resume(
+  env: Env,
+  project: Project,
+  name: string,
+  signal: AbortSignal,
+): Promise<Remote | undefined> {
+  const found = await project.find(name);
+  if (!found) return undefined;
   refuseChanges(found.tags, fixedSettings(env.options));
-  const send = () => Remote.get({ ...project.connection, name: found.name, resume: true });
+  const send = () => Remote.get({ ...project.connection, name, resume: true });
   try {
     return await request(VERCEL, send, { repeatable: true, signal });
   } catch (error) {

@@ -5,6 +5,7 @@ import { GuesthouseError } from "../../src/environment/errors.ts";
 import { OURS, taskOf } from "../cloud/labels.ts";
 import { Ledger } from "../cloud/ledger.ts";
 import { request, requestIfPresent } from "../cloud/request.ts";
+import { Tasks } from "../cloud/tasks.ts";
 import { CREDENTIALS_FIX, type Credentials, findCredentials } from "./credentials.ts";
 import { apiOrigin, fetchOnce, VERCEL } from "./vendor.ts";
 
@@ -13,12 +14,15 @@ export class Project {
   readonly connection: Credentials & { fetch: typeof fetch };
   /** When each of our snapshots was made. At Vercel a snapshot has neither a name nor a label. */
   readonly snapshots: Ledger<number>;
+  readonly tasks: Tasks;
 
   constructor() {
     const credentials = findCredentials();
     if (!credentials) throw new GuesthouseError("authentication_failed", CREDENTIALS_FIX);
     this.connection = { ...credentials, fetch: fetchOnce(apiOrigin()) };
-    this.snapshots = new Ledger("vercel_sandbox", `${apiOrigin()} ${credentials.projectId}`, z.number());
+    const account = `${apiOrigin()} ${credentials.projectId}`;
+    this.snapshots = new Ledger("vercel_sandbox", account, z.number());
+    this.tasks = new Tasks(VERCEL, account);
   }
 
   /** Only looks: a stopped sandbox stays stopped. */
@@ -28,18 +32,23 @@ export class Project {
 
   /** A persistent sandbox's snapshots are its saved files. Any other's were asked for, and outlive it. */
   async remove(remote: Remote | undefined): Promise<void> {
-    if (remote) await requestIfPresent(VERCEL, () => remote.delete({ deleteOrphanSnapshots: remote.persistent }));
+    if (!remote) return;
+    await requestIfPresent(VERCEL, () => remote.delete({ deleteOrphanSnapshots: remote.persistent }));
+    await this.tasks.forget(remote.name, idOf(remote));
   }
 
   async list(): Promise<ListedSandbox[]> {
     const listAll = async () => (await Remote.list({ ...this.connection, tags: OURS })).toArray();
-    return (await request(VERCEL, listAll, { repeatable: true })).map((item) => ({
-      id: idOf(item),
-      taskId: taskOf(item.tags),
-      state: ["stopped", "failed", "aborted"].includes(item.status) ? "stopped" : "running",
-      createdAt: new Date(item.createdAt),
-      remove: async () => this.remove(await this.find(item.name)),
-    }));
+    const present = (await request(VERCEL, listAll, { repeatable: true })).map(
+      (item): ListedSandbox => ({
+        id: idOf(item),
+        taskId: taskOf(item.tags),
+        state: ["stopped", "failed", "aborted"].includes(item.status) ? "stopped" : "running",
+        createdAt: new Date(item.createdAt),
+        remove: async () => this.remove(await this.find(item.name)),
+      }),
+    );
+    return this.tasks.withLost(present);
   }
 
   async findSnapshot(snapshotId: string): Promise<Snapshot | undefined> {

@@ -3,7 +3,6 @@ import { buffer } from "node:stream/consumers";
 import type { Sandbox as Remote, Session } from "@vercel/sandbox";
 import type { Sandbox } from "../../src/environment/backend.ts";
 import { GuesthouseError } from "../../src/environment/errors.ts";
-import { sandboxName } from "../cloud/labels.ts";
 import { keepAlive, WORK_FOLDER } from "../cloud/options.ts";
 import type { RemoteProcess } from "../cloud/process.ts";
 import { request, sandboxLost } from "../cloud/request.ts";
@@ -16,14 +15,14 @@ const MIN_EXTENSION_MS = 1000;
 
 export async function open(env: Env, signal: AbortSignal): Promise<Sandbox> {
   const project = new Project();
-  const name = sandboxName(env);
-  const found = env.options.persistent ? await project.find(name) : undefined;
-  const remote = found
-    ? await resume(env, project, found, signal)
-    : await create(env, project, { name, snapshotId: env.options.snapshot?.id }, signal);
-  const sandbox = new VercelSandbox(env, project, remote, { created: !found, closing: signal });
+  const { remote, created } = await project.tasks.open(env, {
+    resume: (name) => resume(env, project, name, signal),
+    create: (name) => create(env, project, { name, snapshotId: env.options.snapshot?.id }, signal),
+    idOf,
+  });
+  const sandbox = new VercelSandbox(env, project, remote, { created, closing: signal });
   // A session that was left running, or that was made with a shorter lifetime, may not last until the first renewal.
-  if (found) await sandbox.keepAlive.renew().catch((error: Error) => env.warn(error.message));
+  if (!created) await sandbox.keepAlive.renew().catch((error: Error) => env.warn(error.message));
   return sandbox;
 }
 

@@ -14,7 +14,7 @@ afterEach(() => vi.unstubAllEnvs());
 
 describeCloud("managed_modal", standIn, () => {
   describe("like every cloud backend", () =>
-    testCloudBehaviours(standIn, { channel: true, labels: true, snapshotDeletion: true }));
+    testCloudBehaviours(standIn, { channel: true, labels: true, snapshotDeletion: true, stopping: true }));
 
   describe("in particular", () => {
     afterEach(() => standIn.reset());
@@ -59,24 +59,6 @@ describeCloud("managed_modal", standIn, () => {
       await using second = standIn.environment(task);
       await check(second, "ls", { stdout: "kept\n" });
       expect(standIn.traffic.count("create")).toBe(1);
-    });
-
-    test("a task whose sandbox ended unsaved goes back to its last snapshot with a warning", async () => {
-      const warnings: string[] = [];
-      const open = () =>
-        standIn.environment({ persistent: true, taskId: "unsaved" }, { onWarning: (text) => warnings.push(text) });
-      const [first, second] = [open(), open()];
-      await check(first, "touch kept");
-      await first.cleanup();
-      await check(second, "touch lost");
-      await standIn.removeBox(standIn.running()[0]);
-      await second.cleanup();
-      await using third = open();
-      await check(third, "ls", { stdout: "kept\n" });
-      expect(warnings).toEqual([
-        expect.stringContaining("already ended"),
-        expect.stringContaining("without a cleanup"),
-      ]);
     });
 
     test("a sandbox that was not restored is never saved over the task's files", async () => {

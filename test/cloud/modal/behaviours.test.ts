@@ -6,4 +6,4 @@ import { ModalStandIn } from "./stand-in.ts";
 const standIn = new ModalStandIn();
 standIn.options.maxLifetimeMs = 600_000;
 
-describeCloud("modal", standIn, () => testCloudBehaviours(standIn, { renewal: true }));
+describeCloud("modal", standIn, () => testCloudBehaviours(standIn, { stopping: true, renewal: true }));

@@ -221,16 +221,6 @@ describeCloud("modal", standIn, () => {
       expect([standIn.boxes.size, warnings]).toEqual([1, []]);
     });
 
-    test("changes that ended with their sandbox are told of, and the last snapshot is used", async () => {
-      await useOnce(task, "echo saved > log");
-      const env = create(task);
-      await check(env, "echo unsaved >> log");
-      await standIn.removeBox(standIn.running()[0]);
-      await env.cleanup();
-      await useOnce(task, "cat log", "saved\n");
-      expect(warnings).toEqual([expect.stringMatching(/not saved/), expect.stringMatching(/back as they were at 20/)]);
-    });
-
     test("a sandbox that ended before its first snapshot is reported as lost", async () => {
       await create(task).start();
       await standIn.removeBox(standIn.running()[0]);

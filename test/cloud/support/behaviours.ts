@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { check, until } from "../../../src/conformance/case.ts";
 import { deferred } from "../../../src/environment/abort.ts";
+import type { Hooks } from "../../../src/environment/backend.ts";
 import type { StandIn } from "./stand-in.ts";
 
 /** What a vendor's API gives no way to do. Its backend's page must say so. */
@@ -15,6 +16,8 @@ export interface Gaps {
   renewal?: boolean;
   /** The host cannot tell whether a task's saved files are gone, or it never keeps them in a snapshot. */
   expiringState?: boolean;
+  /** It cannot stop a sandbox and start it again, so each use of a task is a new one, made from a snapshot. */
+  stopping?: boolean;
   /** It has no call that deletes a snapshot. */
   snapshotDeletion?: boolean;
 }
@@ -23,8 +26,8 @@ export interface Gaps {
 export function testCloudBehaviours(standIn: StandIn, gaps: Gaps = {}) {
   const { traffic } = standIn;
   const made: { cleanup(): Promise<void> }[] = [];
-  const create = (options = {}) => {
-    const env = standIn.environment({ autoSourceBashrc: false, ...options });
+  const create = (options = {}, hooks?: Hooks) => {
+    const env = standIn.environment({ autoSourceBashrc: false, ...options }, hooks);
     made.push(env);
     return env;
   };
@@ -228,6 +231,24 @@ export function testCloudBehaviours(standIn: StandIn, gaps: Gaps = {}) {
       await check(create(task), "ls", { stdout: "" });
     });
   }
+
+  test("a task whose sandbox was removed from outside is lost, or goes back with a warning and a new id", async () => {
+    const warnings: string[] = [];
+    const open = () => create({ persistent: true, taskId: "removed" }, { onWarning: (text) => warnings.push(text) });
+    const idOf = async (env: ReturnType<typeof open>) => (await env.session()).sandbox.id;
+    const [first, second, third] = [open(), open(), open()];
+    await check(first, "touch kept");
+    const id = await idOf(first);
+    await first.cleanup();
+    await check(second, "touch unsaved");
+    expect([await idOf(second), warnings]).toEqual([id, []]);
+    await standIn.removeBox(onlyBox());
+    await second.cleanup();
+    if (!gaps.stopping) return expect(third.start()).rejects.toThrow("no longer has the files");
+    await check(third, "ls", { stdout: "kept\n" });
+    expect(await idOf(third)).not.toBe(id);
+    expect(warnings).toEqual([expect.stringContaining("already ended"), expect.stringContaining("without a cleanup")]);
+  });
 
   test("the list follows paging and holds only our sandboxes, which it can remove", async () => {
     const tasks = ["a", "b", "c"];

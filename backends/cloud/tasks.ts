@@ -1,0 +1,63 @@
+import { z } from "zod";
+import type { ListedSandbox } from "../../src/environment/backend.ts";
+import type { BaseEnvironment } from "../../src/environment/base.ts";
+import { messageOf } from "../../src/environment/errors.ts";
+import { sandboxName } from "./labels.ts";
+import { Ledger } from "./ledger.ts";
+import { stateLost, type Vendor } from "./request.ts";
+
+const taskSchema = z.object({ id: z.string(), taskId: z.string().nullable() });
+
+interface Opening<Remote> {
+  /** Undefined if the vendor has no sandbox of that name. */
+  resume(name: string): Promise<Remote | undefined>;
+  create(name: string): Promise<Remote>;
+  /** The id that the backend lists it by. */
+  idOf(remote: Remote): string;
+}
+
+/** The persistent sandboxes that this user has at a vendor which keeps them itself, so that the loss of one can be told. */
+export class Tasks {
+  readonly #vendor: Vendor;
+  readonly #ledger: Ledger<z.infer<typeof taskSchema>>;
+
+  constructor(vendor: Vendor, account: string) {
+    this.#vendor = vendor;
+    this.#ledger = new Ledger(`${vendor.name.toLowerCase()}-tasks`, account, taskSchema);
+  }
+
+  /** Creates a sandbox, unless it is a persistent task's and that has been opened before. */
+  async open<Remote>(
+    env: Pick<BaseEnvironment, "id" | "options" | "warn">,
+    { resume, create, idOf }: Opening<Remote>,
+  ): Promise<{ remote: Remote; created: boolean }> {
+    const { persistent, taskId } = env.options;
+    const name = sandboxName(env);
+    if (!persistent) return { remote: await create(name), created: true };
+    const resumed = await resume(name);
+    if (!resumed && (await this.#ledger.get(name))) throw stateLost(this.#vendor, taskId);
+    const remote = resumed ?? (await create(name));
+    await this.#ledger.set(name, { id: idOf(remote), taskId: taskId ?? null }).catch((error: unknown) => {
+      env.warn(`The task could not be noted, so its loss would go unseen: ${messageOf(error)}`);
+    });
+    return { remote, created: !resumed };
+  }
+
+  /** For a sandbox that was removed on purpose. */
+  async forget(name: string | undefined, id: string): Promise<void> {
+    if (name && (await this.#ledger.get(name))?.id === id) await this.#ledger.delete(name);
+  }
+
+  /** Adds the tasks that the vendor has lost, so that they too can be removed. */
+  async withLost(present: ListedSandbox[]): Promise<ListedSandbox[]> {
+    const lost = (await this.#ledger.entries()).filter(([, task]) => !present.some(({ id }) => id === task.id));
+    return present.concat(
+      lost.map(([name, task]) => ({
+        ...task,
+        state: "stopped",
+        createdAt: null,
+        remove: () => this.forget(name, task.id),
+      })),
+    );
+  }
+}
