@@ -29,6 +29,11 @@ export function sandboxName({ id, options: { persistent, taskId = "default" } }:
   return `guesthouse-${readable}-${createHash("sha256").update(taskId).digest("hex").slice(0, 16)}`;
 }
 
+/** Under one id, sync would take files that have gone back to a snapshot for edits, and undo the host's newer ones. */
+export function idAfterRollbacks(id: string, rollbacks: number): string {
+  return rollbacks === 0 ? id : `${id}-${rollbacks}`;
+}
+
 export function labelsFor(owner: Owner): Labels {
   const { taskId } = owner.options;
   return { ...OURS, ...named(sandboxName(owner)), ...(taskId === undefined ? {} : { [TASK]: taskId }) };

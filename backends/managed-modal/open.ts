@@ -1,7 +1,7 @@
 import type { Sandbox } from "../../src/environment/backend.ts";
 import { GuesthouseError, hasCode } from "../../src/environment/errors.ts";
 import { type FixedSettings, originLabels, refuseChanges } from "../cloud/fixed-settings.ts";
-import { sandboxName } from "../cloud/labels.ts";
+import { idAfterRollbacks, sandboxName } from "../cloud/labels.ts";
 import { keepAlive, WORK_FOLDER } from "../cloud/options.ts";
 import { stateLost } from "../cloud/request.ts";
 import { create, type Env } from "./create.ts";
@@ -39,8 +39,7 @@ export async function open(env: Env, signal: AbortSignal): Promise<Sandbox> {
     throw error;
   }
   return {
-    // Under the same id, sync would take files that have gone back for edits, and undo the host's newer ones.
-    id: entry.rollbacks ? `${entry.logicalKey}-${entry.rollbacks}` : entry.logicalKey,
+    id: idAfterRollbacks(entry.logicalKey, entry.rollbacks),
     created: !known,
     cwd: WORK_FOLDER,
     startProcess: async (argv) => execs.startProcess(argv),

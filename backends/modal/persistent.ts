@@ -1,6 +1,6 @@
 import type { Sandbox } from "../../src/environment/backend.ts";
 import { GuesthouseError, hasCode, messageOf } from "../../src/environment/errors.ts";
-import { named, sandboxName } from "../cloud/labels.ts";
+import { idAfterRollbacks, named, sandboxName } from "../cloud/labels.ts";
 import type { Ledger } from "../cloud/ledger.ts";
 import { stateLost } from "../cloud/request.ts";
 import type { Account } from "./account.ts";
@@ -45,8 +45,7 @@ export class PersistentSandbox {
     const lastSave = this.#saveBeforeLimit(box, since);
     return {
       ...toSandbox(this.#owner, this.#account, box),
-      // Under the same id, sync would take files that have gone back for edits, and undo the host's newer ones.
-      id: `${this.#name}-${task.createdAt}-${task.rollbacks}`,
+      id: idAfterRollbacks(`${this.#name}-${task.createdAt}`, task.rollbacks),
       created: isNew && !task.saved,
       stop: async () => {
         await lastSave.cancel();

@@ -59,18 +59,22 @@ export async function create(
 export async function resume(
   env: Env,
   project: Project,
-  name: string,
+  { name, onRollback }: { name: string; onRollback(): void },
   signal: AbortSignal,
 ): Promise<Remote | undefined> {
   const found = await project.find(name);
   if (!found) return undefined;
   refuseChanges(found.tags, fixedSettings(env.options));
   const send = () => Remote.get({ ...project.connection, name, resume: true });
-  try {
-    return await request(VERCEL, send, { repeatable: true, signal });
-  } catch (error) {
+  const remote = await request(VERCEL, send, { repeatable: true, signal }).catch((error: unknown) => {
     throw detailOf(error).code === "snapshot_not_found" ? stateLost(VERCEL, env.options.taskId, error) : error;
+  });
+  // Vercel saves the files when a session stops.
+  if (found.status === "failed" || found.status === "aborted") {
+    env.warn(`This task's last session at Vercel ended as ${found.status}, so its last changes may be lost.`);
+    onRollback();
   }
+  return remote;
 }
 
 function fixedSettings(options: ParsedOptions): FixedSettings {

@@ -3,9 +3,11 @@ import { buffer } from "node:stream/consumers";
 import type { Sandbox as Remote, Session } from "@vercel/sandbox";
 import type { Sandbox } from "../../src/environment/backend.ts";
 import { GuesthouseError } from "../../src/environment/errors.ts";
+import { idAfterRollbacks } from "../cloud/labels.ts";
 import { keepAlive, WORK_FOLDER } from "../cloud/options.ts";
 import type { RemoteProcess } from "../cloud/process.ts";
 import { request, sandboxLost } from "../cloud/request.ts";
+import type { Opened } from "../cloud/tasks.ts";
 import { create, type Env, resume } from "./create.ts";
 import { startProcess } from "./process.ts";
 import { idOf, Project } from "./project.ts";
@@ -15,14 +17,14 @@ const MIN_EXTENSION_MS = 1000;
 
 export async function open(env: Env, signal: AbortSignal): Promise<Sandbox> {
   const project = new Project();
-  const { remote, created } = await project.tasks.open(env, {
-    resume: (name) => resume(env, project, name, signal),
+  const opened = await project.tasks.open<Remote>(env, {
+    resume: (name, onRollback) => resume(env, project, { name, onRollback }, signal),
     create: (name) => create(env, project, { name, snapshotId: env.options.snapshot?.id }, signal),
     idOf,
   });
-  const sandbox = new VercelSandbox(env, project, remote, { created, closing: signal });
+  const sandbox = new VercelSandbox(env, project, opened, signal);
   // A session that was left running, or that was made with a shorter lifetime, may not last until the first renewal.
-  if (!created) await sandbox.keepAlive.renew().catch((error: Error) => env.warn(error.message));
+  if (!opened.created) await sandbox.keepAlive.renew().catch((error: Error) => env.warn(error.message));
   return sandbox;
 }
 
@@ -40,13 +42,13 @@ class VercelSandbox implements Sandbox {
   #saving: Promise<unknown> = Promise.resolve();
   #generation = 0;
 
-  constructor(env: Env, project: Project, remote: Remote, start: { created: boolean; closing: AbortSignal }) {
-    this.id = idOf(remote);
-    this.created = start.created;
+  constructor(env: Env, project: Project, { remote, created, rollbacks }: Opened<Remote>, closing: AbortSignal) {
+    this.id = idAfterRollbacks(idOf(remote), rollbacks);
+    this.created = created;
     this.keepAlive = keepAlive(env.options.lifetimeMs, () => this.#renew());
     this.#env = env;
     this.#project = project;
-    this.#closing = start.closing;
+    this.#closing = closing;
     this.#remote = remote;
   }
 

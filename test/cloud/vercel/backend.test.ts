@@ -59,6 +59,19 @@ describeCloud("vercel_sandbox", standIn, () => {
       expect(standIn.running()).toEqual([]);
     });
 
+    test("a task whose session failed gets a warning, and a new id that it then keeps", async () => {
+      const warnings: string[] = [];
+      const use = async () => {
+        await using env = standIn.environment({ persistent: true }, { onWarning: (text) => warnings.push(text) });
+        return (await env.session()).sandbox.id;
+      };
+      const first = await use();
+      standIn.failed.add([...standIn.boxes.values()][0]);
+      const second = await use();
+      expect(second).not.toBe(first);
+      expect([await use(), warnings]).toEqual([second, [expect.stringContaining("last changes may be lost")]]);
+    });
+
     test("a command survives more dropped streams than the SDK does", async () => {
       await using env = create();
       const process = await env.spawn("cat");

@@ -22,6 +22,8 @@ export class VercelStandIn extends StandIn {
   }));
   token = TOKEN;
   readonly #sessions = new WeakMap<Box, { id: string; startedAt: number; timeout: number; snapshots: string[] }>();
+  /** The sandboxes whose last session failed, and so made no snapshot. */
+  readonly failed = new WeakSet<Box>();
   readonly #commands = new Map<string, Command>();
   #apiOrigin: () => string;
 
@@ -145,6 +147,7 @@ export class VercelStandIn extends StandIn {
     const { snapshots } = this.#sessions.get(box);
     const isLost = box.request.persistent !== false && !this.snapshots.has(snapshots.at(-1));
     if (isLost) throw new Refusal(410, "snapshot_not_found");
+    this.failed.delete(box);
     await box.machine.start();
     this.#beginSession(box, snapshots);
   }
@@ -176,7 +179,7 @@ export class VercelStandIn extends StandIn {
     const vcpus = box.request?.resources?.vcpus ?? 2;
     const shared = {
       ...{ vcpus, memory: 2048 * vcpus, region: "iad1", createdAt: box.createdAt.getTime(), updatedAt: Date.now() },
-      status: box.machine.running ? "running" : "stopped",
+      status: box.machine.running ? "running" : this.failed.has(box) ? "failed" : "stopped",
     };
     return {
       sandbox: {
