@@ -85,27 +85,45 @@ receive() {
   choose_stat
   choose_sum
   stage=./$2$$
-  rm -rf "./$2"*
-  trap 'rm -rf "$stage"' EXIT
+  closed_root=
+  trap 'rm -rf "$stage"; [ -z "$closed_root" ] || chmod u-w .' EXIT
   trap 'exit 1' HUP INT TERM PIPE
+  # A command may have made a synced folder read-only, and none can mend that while a push fails.
+  [ "$1" = single ] || [ -w . ] || { chmod u+w . && closed_root=1; } || exit
+  rm -rf "./$2"*
   mkdir -m 700 "$stage" && $3 | tar -xof - -C "$stage" || exit
   blocked=
   # shellcheck disable=SC1091
   . "$stage/last"
 }
 
-# Prints the number $1 if the step is taken. $2 is the path; $3 to $5 the kind, stamp and content that must be there;
-# $6 to $8 the kind, mode and link's target to put there.
+# Prints the number $1 if the step is taken. $2 is the path; $3 to $5 the kind, stamp and content that must be there,
+# or `aside` and the path to rename any file to; $6 to $8 the kind, mode and link's target to put there.
 step() {
   path=${2:-$self}
   if [ "$path" = . ]; then
     echo "$1"
-  elif can_reach && holds "$3" "$4" "$5" && clear_way "$3" "$6"; then
-    put "$stage/$1" "$3" "$6" "$7" "$8" || exit
+  elif can_reach && holds "$3" "$4" "$5" && writing change "$@"; then
     echo "$1"
   elif [ "$6" = folder ]; then
     case $path in "$blocked"/*) ;; *) blocked=$path ;; esac
   fi
+}
+
+# Runs a command with the folder of $path writable.
+writing() {
+  if [ -w "${path%/*}" ]; then "$@"; return; fi
+  chmod u+w "${path%/*}" || exit
+  "$@"
+  status=$?
+  chmod u-w "${path%/*}"
+  return "$status"
+}
+
+change() {
+  [ "$3" != aside ] || mv "$path" "$4" || exit
+  clear_way "$3" "$6" || return
+  put "$stage/$1" "$3" "$6" "$7" "$8" || exit
 }
 
 can_reach() {
@@ -119,6 +137,7 @@ can_reach() {
 holds() {
   case $1 in
     '') [ ! -e "$path" ] && [ ! -L "$path" ] ;;
+    aside) [ -f "$path" ] && [ ! -L "$path" ] ;;
     folder) [ -d "$path" ] && [ ! -L "$path" ] ;;
     link) [ -L "$path" ] && [ "$(readlink -n "$path" && echo .)" = "$3." ] ;;
     file) [ "$(stat "$flag" "$stamp" "$path" 2>/dev/null)" = "$2" ] && { [ -z "$3" ] || [ "$($sum <"$path")" = "$3  -" ]; } ;;

@@ -195,19 +195,23 @@ export class SyncedFolder {
     }
     if (attempt < ATTEMPTS) return round.unfinished.length === 0;
     // A busy job's short-lived files may never stop coming and going. Those that are gone need not be moved.
-    const restless = round.unfinished.find(({ gone }) => !gone);
-    if (restless) throw new Error(`${JSON.stringify(fromRaw(restless.node.path))} kept changing`);
+    const refused = round.unfinished.find(({ gone }) => !gone);
+    if (refused) throw new Error(`${JSON.stringify(fromRaw(refused.node.path))} kept changing`);
     return true;
   }
 
   async #carryOut(action: Action, round: Round, sides: Sides, plan: Plan): Promise<void> {
     if (action === "status") return round.preview(plan, ["sandbox", "host"]);
     await round.review(plan);
-    await round.saveConflicts(plan.conflicts);
+    const pushing = action === "push" && this.#mapping.mode === "two-way";
+    const restless = plan.conflicts.filter((node) => pushing && round.isRestless(node));
+    await round.saveConflicts(plan.conflicts.filter((node) => !restless.includes(node)));
     if (action === "pull") return round.move(plan.host, "host");
     if (this.#mapping.mode === "pull" && !this.#pair.root.sandbox && isFolderMapping(this.#mapping.host))
       await round.makeRoot();
-    await round.move((plan.conflicts.length > 0 ? await this.#pair.plan(sides) : plan).sandbox, "sandbox");
+    const { sandbox } = plan.conflicts.length > 0 ? await this.#pair.plan(sides) : plan;
+    for (const node of restless) sandbox.add(node);
+    await round.move(sandbox, "sandbox", restless);
   }
 
   #explain(action: Action, error: unknown): unknown {

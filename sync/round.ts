@@ -35,6 +35,7 @@ export class Round {
   readonly #mapping: Mapping;
   readonly #options: PullOptions & { onProgress(progress: Progress): void };
   readonly #unread = new Set<Node>();
+  readonly #saved = new Set<Node>();
 
   constructor(
     pair: Pair,
@@ -69,6 +70,11 @@ export class Round {
     await this.#options.review(planned.report);
   }
 
+  /** Whether a file is in conflict again though its version was just saved, as a log is that a job keeps writing. */
+  isRestless(node: Node): boolean {
+    return this.#saved.has(node) && node.parent !== undefined && node.sandbox?.kind === "file";
+  }
+
   /**
    * Saves the sandbox's version of each conflict beside the host's. That version then becomes the baseline, so the
    * host's counts as the only edit, and the next push delivers it.
@@ -94,10 +100,12 @@ export class Round {
       for (const [index, below] of sandboxVersion(node).entries()) this.#pair.agree(below, moves[index]?.put);
       for (const below of node.collect()) below.markPending();
       this.reporter.conflict(node.path, savedAs);
+      this.#saved.add(node);
     }
   }
 
-  async move(nodes: ReadonlySet<Node>, toward: SideName): Promise<void> {
+  /** The sandbox's version of each `restless` file is renamed there, and comes with the next pull. */
+  async move(nodes: ReadonlySet<Node>, toward: SideName, restless: readonly Node[] = []): Promise<void> {
     const from = opposite[toward];
     const collisions = findCollisions(nodes, toward);
     const moves = [...nodes].map((node) => ({
@@ -105,6 +113,7 @@ export class Round {
       path: node.path,
       expect: node[toward],
       put: node[from],
+      aside: restless.includes(node) ? conflictPath(node, this.#mapping.host) : undefined,
     }));
     const results = await this.#transfer(toward, moves);
     for (const [index, node] of [...nodes].entries()) {
@@ -117,6 +126,8 @@ export class Round {
         this.#pair.scanners[toward].set(node, result.entry);
         this.#pair.agree(node, node.host);
         this.#pair.unsaved.add(node);
+        const aside = moves[index]?.aside;
+        if (aside) this.reporter.conflict(node.path, aside);
       }
     }
   }

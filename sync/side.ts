@@ -16,6 +16,8 @@ export interface Step {
   expect: Entry | undefined;
   /** Undefined removes the path. A folder is removed only if it is empty. */
   put: Entry | undefined;
+  /** In the sandbox only: whatever file lies there is not checked, but renamed to this path. */
+  aside?: string;
 }
 
 /** The stamp of what a step has left, or null if the step was refused or its file never came. */

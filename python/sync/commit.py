@@ -10,7 +10,7 @@ import stat
 from typing import Any
 
 from resident.call import Call
-from sync.disk import GONE, Outcome, digest_file, join, stamp_of, written
+from sync.disk import GONE, Outcome, digest_file, join, stamp_of, writable, written
 from sync.stage import Stage, Step
 
 # What the disk answers when a path has changed since it was checked.
@@ -42,11 +42,16 @@ class _Folder:
         kind = put[0] if put else None
         if path == "" and kind == "folder":
             return "", False  # it was made to hold the stage
+        folder = path.rpartition("/")[0]
         try:
-            if not self._can_enter(path.rpartition("/")[0]) or not self._holds(place, expect):
+            if not self._can_enter(folder) or not self._holds(place, expect):
                 return None
             self._enterable.pop(path, None)
-            _change(staged, place, expect[0] if expect else None, kind)
+            with writable(join(self._root, folder) if path else None):
+                if expect and expect[0] == "aside":
+                    os.rename(place, join(self._root, expect[1]))
+                    expect = None
+                _change(staged, place, expect[0] if expect else None, kind)
             return written(os.lstat(place)) if kind == "file" else ("", False)
         except OSError as error:
             if error.errno in _RACED:
@@ -70,6 +75,8 @@ class _Folder:
         if expect is None:
             return False
         kind, stamp, content = expect
+        if kind == "aside":
+            return stat.S_ISREG(status.st_mode)
         if kind == "folder":
             return stat.S_ISDIR(status.st_mode)
         if kind == "link":

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import hashlib
 import os
 import stat
 import time
-from typing import Any, List, Tuple
+from typing import Any, Generator, List, Tuple
 
 from resident.call import CHUNK, Call
 
@@ -28,6 +29,20 @@ def root_of(call: Call) -> bytes:
 
 def join(root: bytes, path: str) -> bytes:
     return root + b"/" + path.encode("latin1") if path else root
+
+
+@contextlib.contextmanager
+def writable(folder: bytes | None) -> Generator[None, None, None]:
+    """Opens a synced folder that a command made read-only, for a moment: no command can mend it while a push fails."""
+    if folder is None or os.access(folder, os.W_OK):
+        yield
+        return
+    mode = os.stat(folder).st_mode
+    os.chmod(folder, mode | stat.S_IWUSR)
+    try:
+        yield
+    finally:
+        os.chmod(folder, mode)
 
 
 def stamp_of(status: os.stat_result) -> str:

@@ -10,7 +10,7 @@ from resident.call import CHUNK, Call
 from resident.lifetime import remove_tree
 from sync.archive import Reader, inflate
 from sync.commit import commit
-from sync.disk import root_of
+from sync.disk import root_of, writable
 from sync.reply import send_list
 from sync.stage import Stage, Step
 
@@ -20,20 +20,22 @@ def receive(call: Call) -> list[object]:
     pieces = _read_parcel(call.params["parcel"]) if "parcel" in call.params else iter(call.read, b"")
     archive = Reader(inflate(pieces) if call.params["compress"] else pieces)
     steps = [Step(*step) for step in json.loads(b"".join(archive.body(archive.header().size)))]
-    folder = _make_stage(os.path.dirname(root) if call.params["single"] else root, call)
-    try:
-        stage = Stage(folder, steps)
-        while (header := archive.header()).name != b"last":
-            stage.write(header, archive.body(header.size))
-        # All steps are taken before any is reported, so that a link that breaks now cannot stop them halfway.
-        outcomes = commit(call, root, steps, stage)
-    finally:
-        remove_tree(os.fsdecode(folder))
+    parent = os.path.dirname(root) if call.params["single"] else root
+    os.makedirs(parent, exist_ok=True)
+    with writable(None if call.params["single"] else root):
+        folder = _make_stage(parent, call)
+        try:
+            stage = Stage(folder, steps)
+            while (header := archive.header()).name != b"last":
+                stage.write(header, archive.body(header.size))
+            # All steps are taken before any is reported, so that a link that breaks now cannot stop them halfway.
+            outcomes = commit(call, root, steps, stage)
+        finally:
+            remove_tree(os.fsdecode(folder))
     return send_list(call, outcomes)
 
 
 def _make_stage(parent: bytes, call: Call) -> bytes:
-    os.makedirs(parent, exist_ok=True)
     prefix: bytes = call.params["stage"].encode()
     for name in os.listdir(parent) if call.params["sweep"] else []:
         if name.startswith(prefix):

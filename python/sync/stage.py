@@ -11,7 +11,7 @@ from sync.disk import Outcome, written
 
 class Step(NamedTuple):
     path: str
-    expect: list[Any] | None  # kind, stamp and content
+    expect: list[Any] | None  # kind, stamp and content; or "aside" and the path to rename any file to
     put: list[Any] | None  # kind, mode and a link's target
 
 

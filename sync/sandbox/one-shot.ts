@@ -144,8 +144,9 @@ function pathList(paths: readonly string[]): Buffer[] {
   return [Buffer.from(paths.map((path) => (path === "" ? ".\0" : `./${path}\0`)).join(""), "latin1")];
 }
 
-function stepLine({ path, expect, put }: Step, index: number): string {
-  const expected = [expect?.kind, expect?.stamp, expect?.kind === "link" || expect?.racy ? expect.content : ""];
+function stepLine({ path, expect, put, aside }: Step, index: number): string {
+  const content = expect?.kind === "link" || expect?.racy ? expect.content : "";
+  const expected = aside ? ["aside", `./${aside}`, ""] : [expect?.kind, expect?.stamp, content];
   const wanted = [put?.kind, ((put?.mode ?? 0) | 0o700).toString(8), put?.kind === "link" ? put.content : ""];
   return `step ${index} ${quoteAll([path && `./${path}`, ...expected, ...wanted].map((word) => word ?? ""))}\n`;
 }

@@ -155,9 +155,10 @@ function toOutcome(reply: [string, boolean] | null | undefined): Outcome {
   return reply ? { stamp: reply[0], racy: reply[1] } : null;
 }
 
-function encodeStep({ path, expect, put }: Step): unknown[] {
+function encodeStep({ path, expect, put, aside }: Step): unknown[] {
   const content = expect?.kind === "link" || expect?.racy ? expect.content : undefined;
-  return [path, expect ? [expect.kind, expect.stamp, content ?? ""] : null, put ? encodePut(put) : null];
+  const expected = expect ? [expect.kind, expect.stamp, content ?? ""] : null;
+  return [path, aside ? ["aside", aside, ""] : expected, put ? encodePut(put) : null];
 }
 
 function encodePut({ kind, mode, content }: Entry): unknown[] {

@@ -69,6 +69,24 @@ describe.each(DRIVERS)("on the %s driver", (driver) => {
     expect(tree(host)).toEqual({ file: "1", [conflicts[0].savedAs]: "sandbox" });
   });
 
+  test("a conflict in a file that never stops changing lets the push through, and loses no line", async () => {
+    const { host, remote, env, sync } = await pushed({ log: "" }, { driver });
+    const fd = fs.openSync(join(remote, "log"), "a");
+    let written = "";
+    env.onWrite = () => {
+      written += "line\n";
+      fs.writeSync(fd, "line\n");
+    };
+    put(host, { log: "host" });
+    const { conflicts } = await sync.push().finally(() => {
+      env.onWrite = undefined;
+      fs.closeSync(fd);
+    });
+    await sync.pull();
+    expect(tree(remote).log).toBe("host");
+    expect(tree(host)).toMatchObject({ log: "host", [conflicts.at(-1).savedAs]: written });
+  });
+
   test("forks are private, and what was reviewed is what is applied", async () => {
     const { outer, host, remote, env } = await world({ a: "0", "dir/b": "0" }, { driver });
     const master = new SyncedFolder(env, { host, remote, mode: "push" }, { remember: false });
@@ -170,18 +188,20 @@ describeWith("docker", "in a container", () => {
   });
 
   test.each(DRIVERS)(
-    "files belong to a user who is not root, and what it cannot read is kept, on the %s driver",
+    "a user who is not root owns the files, keeps those it cannot read, and gets them in read-only folders, on the %s driver",
     async (driver) => {
       const host = await temporaryFolder();
       put(host, { "dir/file": "1", a: "1" });
-      await using env = await start(host, { driver, user: "1234:1234" });
+      await using env = await start(host, { driver, user: "1234:1234", sync: [{ host, remote: "/tmp/work" }] });
       expect(await env.execute("stat -c %u dir dir/file; echo 22 > a; chmod 0 dir a")).toMatchObject({
         output: "1234\n1234\n",
       });
       expect((await env.sync.status()).skipped.map(({ reason }) => reason)).toContain("unreadable");
       expect(tree(host)).toEqual({ "dir/file": "1", a: "1" });
-      await env.execute("chmod 644 a; chmod 755 dir");
+      await env.execute("chmod 644 a; chmod 555 dir .");
       expect(tree(host)).toEqual({ "dir/file": "1", a: "22\n" });
+      put(host, { "dir/file": "2" });
+      expect(await env.execute("stat -c %a . dir; cat dir/file")).toMatchObject({ output: "555\n555\n2" });
     },
   );
 });

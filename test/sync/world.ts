@@ -13,6 +13,7 @@ export class NearbyEnvironment extends BaseEnvironment {
   workFolder = "/nonexistent";
   /** The link breaks once this many more bytes have crossed it, either way. */
   bytesUntilCut = Number.POSITIVE_INFINITY;
+  onWrite;
   writes = 0;
   bytes = 0;
   #setup;
@@ -34,6 +35,7 @@ export class NearbyEnvironment extends BaseEnvironment {
     const meter = (isWrite) =>
       new Transform({
         transform: (chunk, _, done) => {
+          if (isWrite) this.onWrite?.();
           this.writes += Number(isWrite);
           this.bytes += chunk.length;
           const room = this.bytesUntilCut;
