@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { closeSync, constants, openSync } from "node:fs";
-import { rm } from "node:fs/promises";
+import { unlink } from "node:fs/promises";
 import { Socket } from "node:net";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -63,7 +63,9 @@ export class Spawner {
       throw new Error("The sandbox's first process has ended.");
     } finally {
       closeSync(standIn);
-      await Promise.all(paths.map((path) => rm(path, { force: true })));
+      // Not `rm`, which stats the pipe first. After such a stat, Node's next import does not follow links, and goes
+      // wrong in a linked node_modules. What cannot be unlinked goes with its folder.
+      await Promise.allSettled(paths.map((path) => unlink(path)));
     }
   }
 

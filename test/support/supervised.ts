@@ -1,4 +1,5 @@
-import { chmod, readdir } from "node:fs/promises";
+import { chmod, readdir, symlink, writeFile } from "node:fs/promises";
+import { createRequire } from "node:module";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { loadBackend } from "../../backends/registry.ts";
@@ -60,6 +61,17 @@ export function testSupervisedLifecycle(base) {
     started.stdin.end("input");
     expect((await started.stdout.toArray()).join("")).toBe("it's\n$HOME\\ SigIgn:\t0000000000000000\ninput");
     started.close();
+  });
+
+  test("starting a process does not keep Node from following links to modules, as pnpm's are", async () => {
+    const [target, link] = [await temporaryFolder(), join(await temporaryFolder(), "link")];
+    await symlink(target, link);
+    for (const name of ["first.js", "later.js"]) await writeFile(join(target, name), "");
+    const { resolve } = createRequire(import.meta.url);
+    resolve(join(target, "first.js"));
+    const { sandbox } = await (await (await isolated(base)).create()).session();
+    (await sandbox.startProcess(["true"], AbortSignal.timeout(30_000))).close();
+    expect(resolve(join(link, "later.js"))).toBe(join(target, "later.js"));
   });
 
   test("the files outlast a command that kills the resident and the spawner's loop", async () => {
