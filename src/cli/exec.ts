@@ -54,12 +54,13 @@ async function stdinFor({ backend, options }: BaseEnvironment, terminal: Termina
 }
 
 function liveOutput(terminal: Terminal): ExecuteOptions {
-  const [stdout, stderr] = [fstatSync(1), fstatSync(2)];
+  // As bigint, since after a plain stat of a pipe, Node's next import does not follow links, such as pnpm's.
+  const [stdout, stderr] = [fstatSync(1, { bigint: true }), fstatSync(2, { bigint: true })];
   return {
     encoding: "buffer",
     spill: false,
     // When both go to one terminal or one file, only a merge at the source keeps their order.
-    mergeStderr: stdout.ino !== 0 && stdout.ino === stderr.ino && stdout.dev === stderr.dev,
+    mergeStderr: stdout.ino !== 0n && stdout.ino === stderr.ino && stdout.dev === stderr.dev,
     onStdout: (chunk) => terminal.write("stdout", chunk),
     onStderr: (chunk) => terminal.write("stderr", chunk),
   };
