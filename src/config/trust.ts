@@ -22,7 +22,8 @@ interface TrustedFile {
   text: string;
 }
 
-const PROGRAM_OPTIONS = new Set(["argv", "launcher", "program"]);
+/** A kubeconfig can name a program that fetches credentials. */
+const PROGRAM_OPTIONS = new Set(["argv", "launcher", "program", "kubeconfig"]);
 
 /** Variables that make a shell or the loader run code before, or in place of, the user's command. */
 const LOADS_CODE = /^(PATH|HOME|ENV|BASH_ENV|LD_\w+|DYLD_\w+)$/;

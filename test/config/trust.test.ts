@@ -17,6 +17,7 @@ test.each([
   "shell_init_files: [init.sh]",
   "variables: { BASH_ENV: init.sh }",
   "ssh_config: my-config\n  env: ssh\n  ssh_host: box",
+  "kubernetes_kubeconfig: my-config\n  env: kubernetes",
   "command_argv: [env]\n  env: command",
 ])("a found file needs trust for %j", async (lines) => {
   expect(await mistakeIn(`terminal:\n  ${lines}\n`)).toMatch(/^guesthouse.yaml:2: .* "guesthouse trust"/);
