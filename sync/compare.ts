@@ -27,6 +27,12 @@ export function needsDigest(node: Node, side: SideName): boolean {
   return [node.base, node[opposite[side]]].some((other) => other?.kind === "file" && other.size === entry.size);
 }
 
+/** Whether a push would replace the sandbox's own edit of a protected file. A copy inside `.git` would confuse git. */
+export function overrulesEdit({ protected: guarded, parent, host, sandbox, base }: Node): boolean {
+  if (!guarded || parent?.protected || sandbox?.kind !== "file") return false;
+  return ![base, host].some((other) => other && sameContent(other, sandbox));
+}
+
 /** Compares the pending nodes three ways. Those that need nothing are settled, and cost nothing from then on. */
 export function compare(root: Node, mode: Mapping["mode"], ledger: Ledger): Plan {
   const comparison = new Comparison(mode, ledger);

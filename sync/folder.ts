@@ -6,7 +6,7 @@ import type { Session } from "../src/environment/lifecycle.ts";
 import { fromRaw, toRaw } from "../src/environment/shell/state.ts";
 import { validate } from "../src/environment/validate.ts";
 import { StoredBaseline } from "./baseline.ts";
-import type { Plan } from "./compare.ts";
+import { overrulesEdit, type Plan } from "./compare.ts";
 import { same } from "./entry.ts";
 import { NO_RESERVATIONS, type Reservations } from "./filter/filter.ts";
 import { HostSide } from "./host/side.ts";
@@ -210,8 +210,9 @@ export class SyncedFolder {
     if (this.#mapping.mode === "pull" && !this.#pair.root.sandbox && isFolderMapping(this.#mapping.host))
       await round.makeRoot();
     const { sandbox } = plan.conflicts.length > 0 ? await this.#pair.plan(sides) : plan;
+    const overruled = pushing ? [...sandbox].filter(overrulesEdit) : [];
     for (const node of restless) sandbox.add(node);
-    await round.move(sandbox, "sandbox", restless);
+    await round.move(sandbox, "sandbox", [...restless, ...overruled]);
   }
 
   #explain(action: Action, error: unknown): unknown {

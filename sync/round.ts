@@ -104,8 +104,8 @@ export class Round {
     }
   }
 
-  /** The sandbox's version of each `restless` file is renamed there, and comes with the next pull. */
-  async move(nodes: ReadonlySet<Node>, toward: SideName, restless: readonly Node[] = []): Promise<void> {
+  /** The sandbox's version of each file in `aside` is renamed there, and comes with the next pull. */
+  async move(nodes: ReadonlySet<Node>, toward: SideName, aside: readonly Node[] = []): Promise<void> {
     const from = opposite[toward];
     const collisions = findCollisions(nodes, toward);
     const moves = [...nodes].map((node) => ({
@@ -113,7 +113,7 @@ export class Round {
       path: node.path,
       expect: node[toward],
       put: node[from],
-      aside: restless.includes(node) ? conflictPath(node, this.#mapping.host) : undefined,
+      aside: aside.includes(node) ? conflictPath(node, this.#mapping.host) : undefined,
     }));
     const results = await this.#transfer(toward, moves);
     for (const [index, node] of [...nodes].entries()) {
@@ -126,8 +126,8 @@ export class Round {
         this.#pair.scanners[toward].set(node, result.entry);
         this.#pair.agree(node, node.host);
         this.#pair.unsaved.add(node);
-        const aside = moves[index]?.aside;
-        if (aside) this.reporter.conflict(node.path, aside);
+        const savedAs = moves[index]?.aside;
+        if (savedAs) this.reporter.conflict(node.path, savedAs);
       }
     }
   }

@@ -2,7 +2,7 @@ import { rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { loadConfig } from "../../src/config/load.ts";
-import { paths, pushed, put, tree, world } from "./world.ts";
+import { DRIVERS, paths, pushed, put, tree, world } from "./world.ts";
 
 const empty = (...names: string[]) => Object.fromEntries(names.map((name) => [name, ""]));
 const sent = (remote: string) =>
@@ -85,6 +85,17 @@ test("the sandbox cannot add, change or delete what the host would execute or ob
   const { skipped } = await sync.pull();
   expect(tree(host)).toEqual({ ...files, "sub/ok": "", "b/ok": "" });
   expect(paths(skipped)).toEqual(expect.arrayContaining([".git", "sub/.git", "guesthouse.yaml"]));
+});
+
+test.each(DRIVERS)("a protected file that both sides changed is a conflict, on the %s driver", async (driver) => {
+  const files = (text: string) => ({ ".gitignore": text, ".git/HEAD": text, "guesthouse.yaml": text });
+  const { host, remote, sync } = await pushed({ ...files("0"), a: "" }, { driver });
+  put(host, files("1"));
+  put(remote, { ".gitignore": "2", ".git/HEAD": "2" });
+  const { conflicts } = await sync.push();
+  await sync.pull();
+  const expected = { ...files("1"), a: "", [conflicts[0]?.savedAs]: "2" };
+  expect([tree(host), tree(remote)]).toEqual([expected, expected]);
 });
 
 test("protect and unprotect move that line", async () => {
