@@ -63,6 +63,7 @@ export function testCloudBehaviours(standIn: StandIn, gaps: Gaps = {}) {
       message: expect.stringContaining(standIn.credentials[0]),
       verdict: { backend: standIn.options.backend, reason: "credentials_missing", remediation: ["set_credentials"] },
     });
+    await Promise.allSettled([list()]);
     expect(traffic.count()).toBe(before);
   });
 

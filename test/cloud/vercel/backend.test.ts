@@ -61,8 +61,9 @@ describeCloud("vercel_sandbox", standIn, () => {
 
     test("a task whose session failed gets a warning, and a new id that it then keeps", async () => {
       const warnings: string[] = [];
+      const task = { persistent: true, taskId: "failed" };
       const use = async () => {
-        await using env = standIn.environment({ persistent: true }, { onWarning: (text) => warnings.push(text) });
+        await using env = standIn.environment(task, { onWarning: (text) => warnings.push(text) });
         return (await env.session()).sandbox.id;
       };
       const first = await use();
