@@ -19,9 +19,11 @@ const MAX_HELD_BUDGET_BYTES = 2 * MiB;
 const MAX_RESENT_PRELUDE_BYTES = 8 * KiB;
 /** How much output one backend call returns, where it cannot stream. */
 const PAGE_BYTES = 4 * MiB;
+/** Short beside a backend call, and long enough that a flood does not cost a call for each read of its pipe. */
+const PROMPT_PAGE_SECONDS = 0.05;
 
 export interface JobRequest extends ShellRequest {
-  /** `bulk` waits for large chunks of output. `prompt` ends a call at the first, where output cannot stream. */
+  /** `bulk` waits for large chunks of output. `prompt` ends a call soon after the first, where output cannot stream. */
   pace?: "bulk" | "prompt";
 }
 
@@ -71,7 +73,7 @@ export function jobScript(context: ScriptContext, request: JobRequest): JobScrip
 }
 
 function settings({ site, transport }: ScriptContext, { budget, inherit = false, pace }: JobRequest): Variables {
-  const pageBytes = pace === "prompt" ? 1 : PAGE_BYTES;
+  const pageSeconds = budget?.live ? 1 : "";
   return {
     shell: site.shellPath,
     inherit,
@@ -81,8 +83,8 @@ function settings({ site, transport }: ScriptContext, { budget, inherit = false,
     max_state: MAX_STATE_BYTES,
     memory_events: site.memoryEvents,
     reads: pace === "bulk" ? 32 : 1,
-    page_bytes: transport.live ? 0 : pageBytes,
-    page_seconds: budget?.live ? 1 : "",
+    page_bytes: transport.live ? 0 : PAGE_BYTES,
+    page_seconds: pace === "prompt" ? PROMPT_PAGE_SECONDS : pageSeconds,
   };
 }
 
