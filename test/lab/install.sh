@@ -27,6 +27,14 @@ from_debian() {
   DEBIAN_FRONTEND=noninteractive "${apt[@]}" install --no-install-recommends "${missing[@]}" </dev/null >/dev/null
 }
 
+# unpack_from_debian FOLDER PACKAGE...: their files land under FOLDER, and none of their scripts run.
+unpack_from_debian() {
+  local file
+  mkdir "$1"
+  (cd "$1" && apt-get -qq -o APT::Sandbox::User=root download "${@:2}")
+  for file in "$1"/*.deb; do dpkg-deb --extract "$file" "$1"; done
+}
+
 # from_conda_forge NAME PACKAGE...: the programs land in $CACHE/NAME/bin.
 from_conda_forge() {
   command -v micromamba >/dev/null || die "it needs micromamba on the PATH, to install $2."

@@ -7,6 +7,8 @@ export const lab = {
   busyboxImage: env.LAB_BUSYBOX_IMAGE ?? "",
   sshdBaseImage: env.LAB_SSHD_BASE_IMAGE ?? "",
   apptainerImage: env.LAB_APPTAINER_IMAGE ?? "",
+  /** Its current context has the shipped role, and its context "admin" may do anything. */
+  kubeconfig: env.LAB_KUBECONFIG ?? "",
   /** The path of the oldest Python that a sandbox may have. */
   python38: env.LAB_PYTHON38 ?? "",
   ssh: {
@@ -23,6 +25,8 @@ const present = {
   ssh: lab.ssh.key,
   sshdImage: lab.dockerHost && lab.sshdBaseImage,
   apptainer: lab.apptainerImage,
+  kubernetes: lab.kubeconfig,
+  slurm: env.LAB_SLURM,
   python38: lab.python38,
   // All else that test/lab/install.sh installs, such as bwrap, rsync, tmux, bsdtar and NumPy.
   programs: env.LAB_PROGRAMS,
