@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
-import { KubernetesEnvironment } from "../../backends/kubernetes/index.ts";
+import { KubernetesEnvironment } from "../../src/index.ts";
 import { lab, race, type Scenario } from "../harness.ts";
 
 const name = "warm echo, Kubernetes";
