@@ -8,9 +8,10 @@ import type {
   SnapshotDto,
 } from "@daytona/api-client";
 import { DaytonaEnvironment } from "../../../backends/daytona/index.ts";
-import { HttpApi } from "../support/http.ts";
+import type { Hooks } from "../../../src/environment/backend.ts";
+import { type Exchange, HttpApi } from "../support/http.ts";
 import { type Box, StandIn } from "../support/stand-in.ts";
-import { Refusal } from "../support/traffic.ts";
+import { type Kind, Refusal } from "../support/traffic.ts";
 import { Toolbox } from "./toolbox.ts";
 
 const KEY = "dtn_stand_in";
@@ -29,8 +30,8 @@ export class DaytonaStandIn extends StandIn {
     api.authorize = ({ headers }) => {
       if (headers.authorization !== `Bearer ${KEY}`) throw new Refusal(401, "Invalid credentials");
     };
-    const on = (route, kind, handle: (box: Box, exchange) => unknown) =>
-      api.on(route, kind, (exchange) => handle(this.#find(exchange.params.id), exchange));
+    const on = (route: string, kind: Kind, handle: (box: Box, exchange: Exchange) => unknown) =>
+      api.on(route, kind, (exchange) => handle(this.#find(String(exchange.params.id)), exchange));
     api.on("POST /sandbox", "create", ({ json }) => this.#create(json()));
     api.on("GET /sandbox", "list", ({ query }) => this.#list(query));
     on("GET /sandbox/:id", "other", (box) => this.#record(box));
@@ -44,11 +45,11 @@ export class DaytonaStandIn extends StandIn {
     );
     on("POST /sandbox/:id/last-activity", "renew", (box) => this.#touch(box));
     on("POST /sandbox/:id/autostop/:minutes", "other", (box, { params }) => {
-      box.request.autoStopInterval = Number(params.minutes);
+      requestOf(box).autoStopInterval = Number(params.minutes);
       return this.#record(box);
     });
     on("POST /sandbox/:id/snapshot", "other", (box, { json }) =>
-      this.#change(box, "snapshotting", () => this.#save(box, json().name)),
+      this.#change(box, "snapshotting", () => this.#save(box, json<{ name: string }>().name)),
     );
     api.on("GET /snapshots", "list", ({ query }) => this.#listSnapshots(Number(query.get("page") ?? 1)));
     api.on("GET /snapshots/:id", "other", ({ params }) => this.#snapshot(params.id));
@@ -63,7 +64,7 @@ export class DaytonaStandIn extends StandIn {
     return [process.env.DAYTONA_API_URL];
   }
 
-  protected construct(options, hooks) {
+  protected construct(options: object, hooks?: Hooks) {
     return new DaytonaEnvironment(options, hooks);
   }
 
@@ -78,7 +79,7 @@ export class DaytonaStandIn extends StandIn {
   }
 
   async #create(request: CreateSandbox) {
-    if ([...this.boxes.values()].some((box) => box.request?.name === request.name)) {
+    if ([...this.boxes.values()].some((box) => requestOf(box).name === request.name)) {
       throw new Refusal(409, `Sandbox with name ${request.name} already exists`);
     }
     const sizes = [request.cpu, request.memory, request.disk].filter((size) => size !== undefined);
@@ -99,23 +100,23 @@ export class DaytonaStandIn extends StandIn {
   }
 
   #touch(box: Box) {
-    const minutes = box.request.autoStopInterval ?? 15;
+    const minutes = requestOf(box).autoStopInterval ?? 15;
     if (minutes > 0) this.expireIn(box, minutes * 60_000, () => this.#stop(box));
   }
 
   #stop(box: Box) {
-    return box.request.autoDeleteInterval === 0 ? this.removeBox(box) : this.stopBox(box);
+    return requestOf(box).autoDeleteInterval === 0 ? this.removeBox(box) : this.stopBox(box);
   }
 
   #find(idOrName: string) {
     const boxes = [...this.boxes.values(), ...this.#changing.keys()];
-    const box = boxes.find(({ id, request }) => id === idOrName || request?.name === idOrName);
+    const box = boxes.find((box) => box.id === idOrName || requestOf(box).name === idOrName);
     if (!box) throw new Refusal(404, `Sandbox with ID or name ${idOrName} not found`);
     return box;
   }
 
   #record(box: Box, state?: SandboxState): Sandbox {
-    const { name = box.id, cpu = 1, memory = 1, disk = 3, gpu = 0, ...request }: CreateSandbox = box.request ?? {};
+    const { name = box.id, cpu = 1, memory = 1, disk = 3, gpu = 0, ...request } = requestOf(box);
     return {
       ...{ id: box.id, name, cpu, memory, disk, gpu, labels: box.labels, createdAt: box.createdAt.toISOString() },
       ...{ organizationId: "organization", user: "root", env: {}, public: false, kvm: false, target: "us" },
@@ -160,4 +161,8 @@ export class DaytonaStandIn extends StandIn {
     const items = all.slice((page - 1) * this.pageSize, page * this.pageSize);
     return { items, page, total: all.length, totalPages: Math.ceil(all.length / this.pageSize) };
   }
+}
+
+function requestOf(box: Box): CreateSandbox {
+  return box.request ?? {};
 }

@@ -3,9 +3,11 @@ import { randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
 import { appendFileSync, existsSync, mkdirSync, rmSync } from "node:fs";
 import { mkdir, readFile, writeFile } from "node:fs/promises";
+import type { ServerResponse } from "node:http";
 import { dirname, join } from "node:path";
 import type {
   Command,
+  CreateSessionRequest,
   SessionExecuteRequest,
   SessionExecuteResponse,
   SessionSendInputRequest,
@@ -85,9 +87,10 @@ export class Toolbox {
     this.#standIn = standIn;
     const { api } = standIn;
     api.on("POST /toolbox/:box/process/session", "other", ({ params, json }) => {
-      const folder = this.#box(params).machine.hostPath(`/root/.daytona/sessions/${json().sessionId}`);
+      const { sessionId } = json<CreateSessionRequest>();
+      const folder = this.#box(params).machine.hostPath(`/root/.daytona/sessions/${sessionId}`);
       mkdirSync(folder, { recursive: true });
-      this.sessions.set(json().sessionId, { folder, jobs: new Map() });
+      this.sessions.set(sessionId, { folder, jobs: new Map() });
     });
     api.on(`DELETE ${SESSION}`, "other", ({ params }) => {
       const { folder, jobs } = this.#session(params);
@@ -105,19 +108,19 @@ export class Toolbox {
     api.on(`POST ${SESSION}/command/:job/input`, "write", ({ params, json }) => this.#job(params).write(json()));
     api.on("POST /toolbox/:box/files/bulk-upload", "upload", async ({ params, body, request }) => {
       const form = await new Response(body, {
-        headers: { "content-type": request.headers["content-type"] },
+        headers: { "content-type": String(request.headers["content-type"]) },
       }).formData();
       const path = this.#box(params).machine.hostPath(String(form.get("files[0].path")));
       await mkdir(dirname(path), { recursive: true });
       await writeFile(path, (form.get("files[0].file") as Blob).stream());
     });
     api.on("POST /toolbox/:box/files/bulk-download", "download", async ({ params, json }) => {
-      const [path] = json().paths;
+      const [path] = json<{ paths: [string] }>().paths;
       const form = new FormData();
       form.set("file", new Blob([await readFile(this.#box(params).machine.hostPath(path))]), path);
       const reply = new Response(form);
       const bytes = Buffer.from(await reply.arrayBuffer());
-      return (response) => response.writeHead(200, Object.fromEntries(reply.headers)).end(bytes);
+      return (response: ServerResponse) => response.writeHead(200, Object.fromEntries(reply.headers)).end(bytes);
     });
     this.#serveLogs();
   }
@@ -127,9 +130,9 @@ export class Toolbox {
     const sockets = new WebSocketServer({ noServer: true });
     api.server.on("upgrade", async (request, socket, head) => {
       socket.on("error", () => socket.destroy());
-      const [, , box, , , session, , id] = request.url.split("/");
+      const [, , box = "", , , session = "", , id = ""] = String(request.url).split("/");
       try {
-        api.authorize(request);
+        api.authorize?.(request);
         const job = await traffic.serve("other", () => this.#job({ box, session, job: id }));
         sockets.handleUpgrade(request, socket, head, (client) => {
           const drop = () => client.terminate();
@@ -137,25 +140,25 @@ export class Toolbox {
           job.follow(client.on("close", () => streams.delete(drop)));
         });
       } catch (error) {
-        socket.end(`HTTP/1.1 ${error.status} Refused\r\n\r\n`);
+        socket.end(`HTTP/1.1 ${error instanceof Refusal ? error.status : 500} Refused\r\n\r\n`);
       }
     });
   }
 
-  #box(params: Record<string, string>) {
+  #box(params: { box: string }) {
     const box = this.#standIn.boxes.get(params.box);
     if (!box?.machine.running) throw new Refusal(box ? 400 : 404, "The sandbox cannot be reached");
     return box;
   }
 
-  #session(params: Record<string, string>) {
+  #session(params: { box: string; session: string }) {
     this.#box(params);
     const session = this.sessions.get(params.session);
     if (!session) throw new Refusal(404, "No such session");
     return session;
   }
 
-  #job(params: Record<string, string>) {
+  #job(params: { box: string; session: string; job: string }) {
     const job = this.#session(params).jobs.get(params.job);
     if (!job) throw new Refusal(404, "No such command");
     return job;

@@ -5,6 +5,12 @@ import type { ServerResponse } from "node:http";
 import type { Box } from "../support/stand-in.ts";
 import { Refusal } from "../support/traffic.ts";
 
+interface Start {
+  command: string;
+  args: string[];
+  attachStdin?: boolean;
+}
+
 /** A command at Vercel. Its output is text, kept whole and replayed to every reader; its input goes by offsets. */
 export class Command extends EventEmitter {
   readonly record;
@@ -13,7 +19,7 @@ export class Command extends EventEmitter {
   readonly #log: string[] = [];
   #written = 0;
 
-  constructor(box: Box, sessionId: string, { command: name, args, attachStdin }) {
+  constructor(box: Box, sessionId: string, { command: name, args, attachStdin }: Start) {
     super();
     this.record = {
       id: `cmd_${randomUUID()}`,
@@ -21,7 +27,7 @@ export class Command extends EventEmitter {
       args,
       cwd: "/root",
       sessionId,
-      exitCode: null,
+      exitCode: null as number | null,
       startedAt: Date.now(),
     };
     this.#child = box.machine.spawn([name, ...args]);

@@ -1,17 +1,30 @@
 import { randomUUID } from "node:crypto";
 import { mkdir, readFile, writeFile } from "node:fs/promises";
+import type { ServerResponse } from "node:http";
 import { dirname, join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { extract } from "tar-stream";
 import { VercelSandboxEnvironment } from "../../../backends/vercel/index.ts";
-import { HttpApi } from "../support/http.ts";
+import type { Hooks } from "../../../src/environment/backend.ts";
+import { type Exchange, HttpApi } from "../support/http.ts";
 import { type Box, StandIn } from "../support/stand-in.ts";
-import { Refusal } from "../support/traffic.ts";
+import { type Kind, Refusal } from "../support/traffic.ts";
 import { Command } from "./commands.ts";
 
 const TOKEN = "stand_in_token";
 const SESSION = "/v2/sandboxes/sessions/:session";
 const MAX_TIMEOUT_MS = 45 * 60_000;
+
+/** The fields of a create that the stand-in reads. */
+interface Creation {
+  name: string;
+  tags?: Record<string, string>;
+  source?: { snapshotId: string };
+  resources?: { vcpus: number };
+  timeout?: number;
+  persistent?: boolean;
+  keepLastSnapshots?: { count: number };
+}
 
 /** Vercel's API. The SDK checks every reply against its own schemas, so one of a wrong shape fails the test. */
 export class VercelStandIn extends StandIn {
@@ -25,7 +38,7 @@ export class VercelStandIn extends StandIn {
   /** The sandboxes whose last session failed, and so made no snapshot. */
   readonly failed = new WeakSet<Box>();
   readonly #commands = new Map<string, Command>();
-  #apiOrigin: () => string;
+  #apiOrigin: (() => string) | undefined;
 
   async listen() {
     const { api } = this;
@@ -60,10 +73,10 @@ export class VercelStandIn extends StandIn {
   }
 
   protected urls() {
-    return [this.#apiOrigin()];
+    return [this.#apiOrigin?.()];
   }
 
-  protected construct(options, hooks) {
+  protected construct(options: object, hooks?: Hooks) {
     return new VercelSandboxEnvironment(options, hooks);
   }
 
@@ -74,69 +87,70 @@ export class VercelStandIn extends StandIn {
   /** What Vercel does when a session's time is up. */
   async endSession(box: Box) {
     await this.stopBox(box);
-    if (box.request.persistent === false) return;
-    this.#sessions.get(box).snapshots.push(await this.saveSnapshot(box));
-    await this.#dropSnapshots(box, box.request.keepLastSnapshots?.count ?? Infinity);
+    if (requestOf(box).persistent === false) return;
+    this.#session(box).snapshots.push(await this.saveSnapshot(box));
+    await this.#dropSnapshots(box, requestOf(box).keepLastSnapshots?.count ?? Infinity);
   }
 
   #serveSessions() {
-    const on = (route: string, kind, handle: (box: Box, exchange) => unknown) =>
+    const on = (route: string, kind: Kind, handle: (box: Box, exchange: Exchange) => unknown) =>
       this.api.on(route.replace(" ", ` ${SESSION}`), kind, (exchange) => {
         const box = [...this.boxes.values()].find((box) => this.#sessions.get(box)?.id === exchange.params.session);
         if (!box?.machine.running) throw new Refusal(410, "sandbox_stopped");
         return handle(box, exchange);
       });
     on("POST /cmd", "start", (box, { params, json }) => {
-      const command = new Command(box, params.session, json());
+      const command = new Command(box, String(params.session), json());
       this.#commands.set(command.record.id, command);
       return { command: command.record };
     });
     on("GET /cmd/:id", "other", async (_, { params, query }) => {
-      const command = this.#commands.get(params.id);
+      const command = this.#command(params.id);
       if (query.has("wait")) await command.ended;
       return { command: command.record };
     });
-    on("POST /cmd/:id/stdin", "write", (_, { params, json }) => this.#commands.get(params.id).write(json()));
+    on("POST /cmd/:id/stdin", "write", (_, { params, json }) => this.#command(params.id).write(json()));
     on(
       "GET /cmd/:id/logs",
       "other",
       (_, { params }) =>
-        (response) =>
-          this.#commands.get(params.id).follow(response, this.streams),
+        (response: ServerResponse) =>
+          this.#command(params.id).follow(response, this.streams),
     );
     on("POST /extend-timeout", "renew", (box, { json }) => {
-      this.#setTimeout(box, this.#sessions.get(box).timeout + json().duration);
+      this.#setTimeout(box, this.#session(box).timeout + json<{ duration: number }>().duration);
       return this.#record(box);
     });
     on("POST /stop", "other", (box) => this.endSession(box).then(() => this.#record(box)));
     on("POST /snapshot", "other", async (box) => {
       await this.stopBox(box);
       const id = await this.saveSnapshot(box);
-      this.#sessions.get(box).snapshots.push(id);
+      this.#session(box).snapshots.push(id);
       return { ...this.#record(box), snapshot: this.#snapshot(id) };
     });
     on("POST /fs/write", "upload", async (box, { body, request }) => {
       const entries = extract();
       entries.end(gunzipSync(body));
       for await (const entry of entries) {
-        const path = box.machine.hostPath(join(request.headers["x-cwd"], entry.header.name));
+        const path = box.machine.hostPath(join(String(request.headers["x-cwd"]), entry.header.name));
         await mkdir(dirname(path), { recursive: true });
-        await writeFile(path, entry, { mode: entry.header.mode });
+        await writeFile(path, entry as AsyncIterable<Buffer>, { mode: entry.header.mode });
       }
       return {};
     });
     on("POST /fs/read", "download", async (box, { json }) => {
-      const bytes = await readFile(box.machine.hostPath(json().path));
-      return (response) => response.writeHead(200, { "content-type": "application/octet-stream" }).end(bytes);
+      const bytes = await readFile(box.machine.hostPath(json<{ path: string }>().path));
+      return (response: ServerResponse) =>
+        response.writeHead(200, { "content-type": "application/octet-stream" }).end(bytes);
     });
   }
 
-  async #create(request) {
+  async #create(request: Creation) {
     const { name, tags = {}, source, resources } = request;
     if (this.boxes.has(name)) throw new Refusal(409, "sandbox_exists");
     if (Object.keys(tags).length > 5) throw new Refusal(400, "too_many_tags");
     if (resources && resources.vcpus !== 1 && resources.vcpus % 2 !== 0) throw new Refusal(400, "invalid_vcpus");
-    if (request.timeout > MAX_TIMEOUT_MS) throw new Refusal(400, "timeout_exceeds_plan");
+    if ((request.timeout ?? 0) > MAX_TIMEOUT_MS) throw new Refusal(400, "timeout_exceeds_plan");
     const from = source && this.snapshots.get(this.#snapshot(source.snapshotId).id);
     const box = await this.createBox({ id: name, labels: tags, request, from });
     this.#beginSession(box, []);
@@ -144,8 +158,8 @@ export class VercelStandIn extends StandIn {
   }
 
   async #resume(box: Box) {
-    const { snapshots } = this.#sessions.get(box);
-    const isLost = box.request.persistent !== false && !this.snapshots.has(snapshots.at(-1));
+    const { snapshots } = this.#session(box);
+    const isLost = requestOf(box).persistent !== false && !this.snapshots.has(snapshots.at(-1) ?? "");
     if (isLost) throw new Refusal(410, "snapshot_not_found");
     this.failed.delete(box);
     await box.machine.start();
@@ -154,18 +168,30 @@ export class VercelStandIn extends StandIn {
 
   #beginSession(box: Box, snapshots: string[]) {
     this.#sessions.set(box, { id: `sbx_${randomUUID()}`, startedAt: Date.now(), timeout: 0, snapshots });
-    this.#setTimeout(box, box.request.timeout ?? 300_000);
+    this.#setTimeout(box, requestOf(box).timeout ?? 300_000);
   }
 
   #setTimeout(box: Box, timeout: number) {
     if (timeout > MAX_TIMEOUT_MS) throw new Refusal(400, "timeout_exceeds_plan");
-    const { startedAt } = Object.assign(this.#sessions.get(box), { timeout });
+    const { startedAt } = Object.assign(this.#session(box), { timeout });
     this.expireIn(box, startedAt + timeout - Date.now(), () => this.endSession(box));
   }
 
   async #dropSnapshots(box: Box, kept: number) {
-    const { snapshots } = this.#sessions.get(box);
-    while (snapshots.length > kept) await this.removeSnapshot(snapshots.shift());
+    const { snapshots } = this.#session(box);
+    for (const id of snapshots.splice(0, snapshots.length - kept)) await this.removeSnapshot(id);
+  }
+
+  #session(box: Box) {
+    const session = this.#sessions.get(box);
+    if (!session) throw new Refusal(404, "not_found");
+    return session;
+  }
+
+  #command(id = "") {
+    const command = this.#commands.get(id);
+    if (!command) throw new Refusal(404, "not_found");
+    return command;
   }
 
   #box(name: string) {
@@ -176,7 +202,7 @@ export class VercelStandIn extends StandIn {
 
   #record(box: Box) {
     const { id = "sbx_foreign", startedAt = 0, timeout = 0 } = this.#sessions.get(box) ?? {};
-    const vcpus = box.request?.resources?.vcpus ?? 2;
+    const vcpus = requestOf(box).resources?.vcpus ?? 2;
     const shared = {
       ...{ vcpus, memory: 2048 * vcpus, region: "iad1", createdAt: box.createdAt.getTime(), updatedAt: Date.now() },
       status: box.machine.running ? "running" : this.failed.has(box) ? "failed" : "stopped",
@@ -185,7 +211,7 @@ export class VercelStandIn extends StandIn {
       sandbox: {
         ...shared,
         name: box.id,
-        persistent: box.request?.persistent ?? true,
+        persistent: requestOf(box).persistent ?? true,
         currentSessionId: id,
         tags: box.labels,
       },
@@ -214,4 +240,8 @@ export class VercelStandIn extends StandIn {
       updatedAt: 0,
     };
   }
+}
+
+function requestOf(box: Box): Partial<Creation> {
+  return box.request ?? {};
 }
