@@ -1,3 +1,4 @@
+import { parseDocument } from "yaml";
 import { z } from "zod";
 import { pathSchema } from "../../src/environment/options.ts";
 import { millisecondsSchema, sizeSchema } from "../../src/environment/units.ts";
@@ -9,6 +10,16 @@ export const nameSchema = z
   .regex(/^[a-z\d]([a-z\d.-]{0,251}[a-z\d])?$/, "expected a name of small letters, digits and hyphens");
 
 const objectSchema = z.record(z.string(), z.unknown());
+const templateSchema = z.strictObject({ metadata: objectSchema.optional(), spec: objectSchema.optional() });
+
+/** In guesthouse.yaml every scalar is text until a schema says otherwise, and a template's schema is the cluster's. */
+const templateTextSchema = z
+  .string()
+  .transform((text): unknown => {
+    const document = parseDocument(text);
+    return document.errors.length > 0 ? text : document.toJS();
+  })
+  .pipe(templateSchema);
 
 export const optionsSchema = cloudOptionsSchema.extend({
   image: z
@@ -26,7 +37,7 @@ export const optionsSchema = cloudOptionsSchema.extend({
   nodeSelector: z.record(z.string(), z.string()).default({}).describe("Labels that the pod's node must have."),
   pullSecrets: z.array(nameSchema).default([]).describe("Names of the secrets with which to pull the image."),
   podTemplate: z
-    .strictObject({ metadata: objectSchema.optional(), spec: objectSchema.optional() })
+    .union([templateSchema, templateTextSchema], "expected only metadata and spec, as an object or as YAML text")
     .default({})
     .describe("The metadata and spec to merge over the pod's. Commands run in the container named sandbox."),
   storage: sizeSchema.prefault("10GB").describe("The size of a persistent sandbox's volume claim."),

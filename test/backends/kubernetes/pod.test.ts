@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { KubernetesEnvironment } from "../../../backends/kubernetes/index.ts";
 import { check } from "../../../src/conformance/case.ts";
+import { loadConfig } from "../../../src/index.ts";
 import { describeWith, lab } from "../../support/lab.ts";
 import { temporaryFolder } from "../../support/processes.ts";
 import { kubectl, newEnvironment, objectsOf, provide } from "./cluster.ts";
@@ -11,6 +12,17 @@ const PATIENT = { timeout: 45_000, interval: 500 };
 const failure = (code: string, message: RegExp) => ({ code, message: expect.stringMatching(message) });
 const container = (fields) => ({ podTemplate: { spec: { containers: [{ name: "sandbox", ...fields }] } } });
 const listed = (env: KubernetesEnvironment) => KubernetesEnvironment.backend.list(env.options);
+
+test("a template that the config file gives as text keeps its types", async () => {
+  const path = join(await temporaryFolder(), "guesthouse.yaml");
+  const template = '{ spec: { priority: 1, hostUsers: false, hostname: "007", volumes: null } }';
+  await writeFile(path, `terminal:\n  env: kubernetes\n  kubernetes_pod_template: |\n    ${template}\n`);
+  const { podTemplate } = (await loadConfig({ path })).environment;
+  expect(newEnvironment({ kubeconfig: path, image: "any", podTemplate }).options.podTemplate).toEqual({
+    spec: { priority: 1, hostUsers: false, hostname: "007", volumes: null },
+  });
+  expect(() => newEnvironment({ podTemplate: "spec: [" })).toThrow(/podTemplate.*YAML text/);
+});
 
 describeWith("kubernetes", "a pod", () => {
   test.concurrent("has no token and no way to more privilege, gets its options and template, and is gone after cleanup", async ({
@@ -136,6 +148,7 @@ describeWith("kubernetes", "a start that fails names the cause, and leaves nothi
       /PersistentVolumeClaim/i,
     ],
     ["a slip in the template", container({ comand: [] }), "invalid_argument", /unknown field.*comand/],
+    ["text for a number", container({ securityContext: { runAsUser: "1" } }), "invalid_argument", /pod_template: \|/],
     ["no role", { namespace: "kube-public" }, "authentication_failed", /cannot create.*deploy\/kubernetes.yaml/],
     ["no such context", { context: "labb" }, "unavailable", /"labb".*lab, admin/],
   ])("%s", async (_, options, code, message) => {
