@@ -2,6 +2,7 @@ import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { findProgram } from "../environment/child-process.ts";
 import { GuesthouseError, hasCode } from "../environment/errors.ts";
+import { probeBackend } from "../environment/settings.ts";
 import { type Finding, notConfigured, type Problem, toVerdict, type Verdict } from "../environment/verdict.ts";
 import { columns } from "./columns.ts";
 import type { Invocation } from "./invocation.ts";
@@ -56,7 +57,7 @@ async function diagnose(backend: Configured | Misconfigured): Promise<Diagnosis>
 
 async function examine({ name, Environment, input, options }: Configured, signal: AbortSignal): Promise<Finding> {
   const { backend } = Environment;
-  const finding = await backend.probe(options);
+  const finding = await probeBackend(backend, options);
   if (finding.problem || finding.probe?.scope !== "configuration" || backend.isolates) return finding;
   // That the options are there says little. Where to start creates no sandbox, as on SSH, a login says the rest.
   const plain = { ...input, cwd: undefined, persistent: false, autoSourceBashrc: false, shellInitFiles: [] };

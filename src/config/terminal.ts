@@ -106,7 +106,6 @@ function refuseUnenforced(
   } catch (error) {
     const blamed = [...winners.values()].find(({ option }) => messageOf(error).includes(option));
     if (!hasCode(error, "unsupported")) throw error;
-    // A default, such as having no network, has no key to blame.
     if (!blamed) throw named?.mistake(messageOf(error), "unsupported") ?? error;
     const hint = `To set it for one backend only, write it as docker_${snakeCase(blamed.option)}.`;
     throw blamed.field.mistake(backend.isolates ? messageOf(error) : `${messageOf(error)} ${hint}`, "unsupported");

@@ -11,7 +11,7 @@ import { Processes } from "./live/processes.ts";
 import { type ForwardedPort, type ForwardOptions, Ports } from "./network/ports.ts";
 import type { SandboxProxy } from "./network/proxy.ts";
 import type { CommonOptions, Snapshot } from "./options.ts";
-import { parseOptions } from "./settings.ts";
+import { parseOptions, probeBackend } from "./settings.ts";
 import { takeSnapshot } from "./snapshot.ts";
 import { validate } from "./validate.ts";
 import { unavailableError } from "./verdict.ts";
@@ -173,7 +173,7 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
   }
 
   async #probeAndOpen(signal: AbortSignal): Promise<Sandbox> {
-    const { probe, problem } = await abortable(this.backend.probe(this.#options), signal);
+    const { probe, problem } = await abortable(probeBackend(this.backend, this.#options), signal);
     if (problem) throw unavailableError(this.backend.name, { probe, problem });
     return this.open(signal);
   }

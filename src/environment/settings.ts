@@ -3,7 +3,7 @@ import type { Backend, Setting } from "./backend.ts";
 import { GuesthouseError } from "./errors.ts";
 import type { CommonOptions } from "./options.ts";
 import { validate } from "./validate.ts";
-import { notConfigured, unavailableError } from "./verdict.ts";
+import { type Finding, notConfigured, unavailableError } from "./verdict.ts";
 
 /** The options that are served by interceptors, which a backend knows nothing of. */
 export const WIRED_BY_CREATE = ["sync", "policy", "records"];
@@ -32,6 +32,17 @@ export function parseOptions<Options extends CommonOptions>(backend: Backend<Opt
   return options;
 }
 
+/** The backend's own probe, and then whether it can keep to the default of having no network. */
+export async function probeBackend<Options extends CommonOptions>(
+  backend: Backend<Options>,
+  options: Options,
+): Promise<Finding> {
+  const finding = await backend.probe(options);
+  const mustAsk = backend.isolates && !backend.enforces.includes("network") && options.network === undefined;
+  if (finding.problem || !mustAsk) return finding;
+  return notConfigured("It cannot take its sandbox offline. Set network to true to accept that.");
+}
+
 /** A backend that lacks a required option fails with the verdict that `doctor` gives. */
 function refuseMissing({ name, options }: Backend, given: object): void {
   const missing = Object.entries<z.ZodType>(options.shape)
@@ -44,7 +55,7 @@ function refuseMissing({ name, options }: Backend, given: object): void {
 
 function refuseUnenforced({ name, enforces, isolates }: Backend, options: CommonOptions): void {
   const asked: [Setting, boolean][] = [
-    ["network", options.network === undefined ? isolates : options.network !== true],
+    ["network", options.network !== undefined && options.network !== true],
     ["cpu", options.cpu !== undefined],
     ["memory", options.memory !== undefined],
     ["persistent", options.persistent],

@@ -29,10 +29,18 @@ describeCloud("managed_modal", standIn, () => {
     });
 
     test.each([
-      [{ network: undefined }, "Set network to true"],
       [{ network: ["example.com"] }, "Set network to true"],
       [{ gpu: "T4" }, '"gpu"'],
     ])("%j is refused by name", (options, message) => expect(() => standIn.environment(options)).toThrow(message));
+
+    test("with no word on the network, nothing is started", async () => {
+      await using env = standIn.environment({ network: undefined });
+      const refusal = {
+        verdict: { reason: "not_configured" },
+        message: expect.stringContaining("Set network to true"),
+      };
+      await expect(env.start()).rejects.toMatchObject(refusal);
+    });
 
     test("a result is polled for, past a failed poll", async () => {
       await using env = standIn.environment();

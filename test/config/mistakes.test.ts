@@ -29,7 +29,10 @@ test.each([
     "terminal:\n  memory: 1GB\n",
     '2: terminal.memory: The local backend isolates nothing, so it cannot enforce "memory"',
   ],
-  ["terminal:\n  env: managed_modal\n", '2: terminal.env: The managed_modal backend cannot enforce "network"'],
+  [
+    "terminal:\n  env: managed_modal\n  network: false\n",
+    '3: terminal.network: The managed_modal backend cannot enforce "network"',
+  ],
   ["terminal:\n  env: ssh\n", "2: terminal.env: the ssh backend needs ssh_host"],
   ["sync:\n  - host: .\n    mdoe: push\n", "3: sync.0.mdoe: unknown key. Did you mean mode?"],
   ["sync:\n  - host: .\n  - remote: /x\n", "3: sync.1: host is missing"],

@@ -111,3 +111,9 @@ test("a persistent task gets its folder back, and another task does not", async 
   expect(await run("a", "rmdir ../deep")).toBe(`${cwd}/deep`);
   expect(await run("a", "true")).toBe(cwd);
 });
+
+test("a missing gateway token is said first, as doctor says it", async () => {
+  await expect(createEnvironment({ backend: "managed_modal" })).rejects.toMatchObject({
+    verdict: { backend: "managed_modal", reason: "credentials_missing" },
+  });
+});
