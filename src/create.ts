@@ -12,6 +12,7 @@ import { attachRecorder } from "./records/attach.ts";
 import { recordsInterceptor } from "./records/interceptor.ts";
 import type { RecordsOptions } from "./records/options.ts";
 import type { Recorder } from "./records/recorder.ts";
+import { recordSync } from "./records/syncs.ts";
 
 export type EnvironmentOptions = {
   [Name in keyof BackendOptions]: { backend: Name } & BackendOptions[Name];
@@ -46,7 +47,7 @@ export async function createEnvironment(
   const Backend = await loadBackend(options.backend);
   // The constructor checks its options itself.
   const environment = new Backend(options as never, hooks);
-  const sync = new FileSyncManager(environment, mappings);
+  const sync = new FileSyncManager(environment, mappings, (report) => recordSync(environment, report));
   const policy = new Policy(environment, rules, { approve });
   const start = sync.startOptions();
   const records = recording ? await attachRecorder(environment, policy, recording) : undefined;

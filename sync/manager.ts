@@ -2,7 +2,6 @@ import { existsSync, mkdirSync } from "node:fs";
 import { dirname } from "node:path";
 import type { BaseEnvironment, StartOptions } from "../src/environment/base.ts";
 import { validate } from "../src/environment/validate.ts";
-import { recordSync } from "../src/records/syncs.ts";
 import { SyncedFolder } from "./folder.ts";
 import { type MappingInput, mappingsSchema } from "./mapping.ts";
 import { teller } from "./notices.ts";
@@ -16,8 +15,11 @@ export class FileSyncManager {
   readonly #env: BaseEnvironment;
   readonly #places: readonly Place[];
   readonly #folders: readonly SyncedFolder[];
+  readonly #observe: ((report: SyncReport) => void) | undefined;
 
-  constructor(env: BaseEnvironment, mappings: readonly MappingInput[]) {
+  /** `observe` hears what each push or pull moved. */
+  constructor(env: BaseEnvironment, mappings: readonly MappingInput[], observe?: (report: SyncReport) => void) {
+    this.#observe = observe;
     this.#env = env;
     this.#places = placeMappings(validate(mappingsSchema, mappings, "sync mappings"), env.workFolder);
     this.#folders = this.#places.flatMap((place) => {
@@ -34,12 +36,12 @@ export class FileSyncManager {
 
   /** Sends the host's changes. Where both sides changed a file, it first saves the sandbox's version on the host. */
   push(options?: SyncOptions): Promise<SyncReport> {
-    return this.#each((folder) => this.#recorded(folder.push(options)));
+    return this.#each((folder) => this.#observed(folder.push(options)));
   }
 
   /** Brings the sandbox's changes. */
   pull(options?: PullOptions): Promise<SyncReport> {
-    return this.#each((folder) => this.#recorded(folder.pull(options)));
+    return this.#each((folder) => this.#observed(folder.pull(options)));
   }
 
   /** What a push and a pull would move. It changes no file. */
@@ -85,9 +87,9 @@ export class FileSyncManager {
     for (const folder of this.#folders) await folder.close();
   }
 
-  async #recorded(sync: Promise<SyncReport>): Promise<SyncReport> {
+  async #observed(sync: Promise<SyncReport>): Promise<SyncReport> {
     const report = await sync;
-    recordSync(this.#env, report);
+    this.#observe?.(report);
     return report;
   }
 
