@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import { z } from "zod";
 import { type CreateContext, createEnvironment, type Environment, type EnvironmentOptions } from "../create.ts";
 import { type Deferred, deferred, onAbort } from "../environment/abort.ts";
+import type { Driver } from "../environment/driver.ts";
 import { GuesthouseError, messageOf } from "../environment/errors.ts";
 import type { Session } from "../environment/lifecycle.ts";
 import type { ShellState } from "../environment/shell/state.ts";
@@ -32,6 +33,8 @@ export interface Lease extends AsyncDisposable {
 interface Member {
   environment: Environment;
   session: Session;
+  /** The state may not suit a later driver, whose proxy can have another port. */
+  firstDriver: Driver;
   firstState: ShellState;
 }
 
@@ -131,7 +134,7 @@ export class EnvironmentPool implements AsyncDisposable {
   #balance(): void {
     if (this.#closing.signal.aborted) return;
     for (const member of this.#idle.splice(0)) {
-      if (member.session.driver.closed) this.#end(member);
+      if (member.firstDriver.closed) this.#end(member);
       else this.#idle.push(member);
     }
     for (const waiter of this.#waiting) {
@@ -156,7 +159,7 @@ export class EnvironmentPool implements AsyncDisposable {
         await environment.cleanup();
         throw error;
       });
-      this.#idle.push({ environment, session, firstState: session.state });
+      this.#idle.push({ environment, session, firstDriver: session.driver, firstState: session.state });
       this.#failing = false;
     } catch (error) {
       this.#failing = true;

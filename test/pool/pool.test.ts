@@ -68,6 +68,16 @@ test("a member that broke or was discarded is replaced", async () => {
   expect(census).toMatchObject({ opened: 3, most: 1 });
 });
 
+test("a member whose link broke is replaced even if its holder reconnected", async () => {
+  await using pool = new EnvironmentPool(counted, { size: 1, lease: "reused" });
+  const first = await pool.use(async (env) => {
+    await (await env.session()).driver.close();
+    await env.execute("true");
+    return env.id;
+  });
+  expect(await pool.use(async ({ id }) => id)).not.toBe(first);
+});
+
 test("a start that fails reaches the caller, is not repeated unasked, and does not spoil the pool", async () => {
   census.failing = true;
   const warnings = [];
