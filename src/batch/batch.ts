@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import type { Environment } from "../create.ts";
 import { abortable } from "../environment/abort.ts";
 import { GuesthouseError, hasCode } from "../environment/errors.ts";
@@ -31,23 +32,26 @@ export interface BatchSetup {
  * is a result. If a sandbox cannot be started, the items that are under way finish, and the error is thrown.
  */
 export async function runBatch(lines: AsyncIterator<Line>, setup: BatchSetup): Promise<void> {
-  let fatal: { error: unknown } | undefined;
+  const failed = new AbortController();
+  const stop = AbortSignal.any([setup.signal, failed.signal]);
+  setMaxListeners(0, stop);
   async function work(): Promise<void> {
     try {
-      while (!fatal && !setup.signal.aborted) {
-        const next = await abortable(lines.next(), setup.signal);
-        if (next.done || fatal) return;
-        await handle(next.value, setup);
+      while (!stop.aborted) {
+        const next = await abortable(lines.next(), stop);
+        if (next.done) return;
+        await handle(next.value, setup, stop);
       }
     } catch (error) {
-      if (!(setup.signal.aborted && hasCode(error, "cancelled"))) fatal ??= { error };
+      if (!(stop.aborted && hasCode(error, "cancelled"))) failed.abort(error);
     }
   }
   await Promise.all(Array.from({ length: setup.parallel }, work));
-  if (fatal) throw fatal.error;
+  failed.signal.throwIfAborted();
 }
 
-async function handle(line: Line, setup: BatchSetup): Promise<void> {
+/** `stop` keeps an item from starting. Only the setup's own signal cuts one off. */
+async function handle(line: Line, setup: BatchSetup, stop: AbortSignal): Promise<void> {
   const past = setup.journal?.pastOf(line) ?? "none";
   if (past === "finished") return;
   let item: Item | null;
@@ -60,9 +64,9 @@ async function handle(line: Line, setup: BatchSetup): Promise<void> {
   const report = (outcome: Outcome) => setup.onResult({ line: line.number, id: item.id ?? null, ...outcome });
   if (past === "started") return report(failure("ambiguous", UNKNOWN));
 
-  await using lease = await setup.pool.acquire({ signal: setup.signal });
+  await using lease = await setup.pool.acquire({ signal: stop });
   const perform = await prepare(item, lease.environment, setup);
-  if (setup.signal.aborted) return;
+  if (stop.aborted) return;
   setup.journal?.start(line);
   await report(await perform());
 }

@@ -1,7 +1,17 @@
 import { createHash } from "node:crypto";
-import { closeSync, createReadStream, existsSync, openSync, renameSync, statSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  createReadStream,
+  openSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { ZodError } from "zod";
-import { GuesthouseError } from "../environment/errors.ts";
+import { GuesthouseError, toGuesthouseError } from "../environment/errors.ts";
+import { claim } from "./claim.ts";
 import { type Line, readLines } from "./lines.ts";
 import { type BatchDisposition, type BatchResult, resultSchema } from "./result.ts";
 
@@ -30,6 +40,7 @@ export class OutputFile implements Disposable {
   #lines = new Uint32Array(1024);
   #results = -1;
   #journal = -1;
+  #claim: Disposable | undefined;
 
   constructor(path: string) {
     this.#path = path;
@@ -38,8 +49,10 @@ export class OutputFile implements Disposable {
 
   /** `onKept` hears of each earlier result that stands. */
   async open({ resume, retryUnknown = false }: ResumeOptions, onKept: (result: BatchResult) => void): Promise<void> {
-    const hasResults = Boolean(statSync(this.#path, { throwIfNoEntry: false })?.size);
-    const hasJournal = existsSync(this.#journalPath);
+    if (statSync(this.#path, { throwIfNoEntry: false })?.isFile() === false)
+      throw this.#refusal("is not a regular file. Name one, or leave out --output to write to stdout");
+    this.#claim = claim(this.#path);
+    const [hasResults, hasJournal] = [hasContent(this.#path), hasContent(this.#journalPath)];
     if (hasResults && !resume) throw this.#refusal("holds results already. Go on with --resume, or name another file");
     if (hasResults && !hasJournal)
       throw this.#refusal(`cannot be resumed without ${this.#journalPath}. Name another file`);
@@ -51,25 +64,43 @@ export class OutputFile implements Disposable {
     writeFileSync(this.#journal, resume && hasJournal ? "\n" : `${JOURNAL_HEADER}\n`);
   }
 
+  /** Throws unless each line that was started is still in its place. One that had moved up would be run again. */
+  async checkInput(lines: AsyncIterable<Line>): Promise<void> {
+    let count = 0;
+    for await (const line of lines) {
+      this.pastOf(line);
+      count++;
+    }
+    const beyond = this.#lines.subarray(2 * (count + 1)).findIndex((past, index) => index % 2 === 0 && past !== 0);
+    if (beyond !== -1) throw this.#otherInput(`line ${count + 1 + beyond / 2} is gone`);
+  }
+
   /** Throws if the line has changed since it was started. */
   pastOf(line: Line): Past {
     const past = PASTS[this.#lines[2 * line.number] ?? 0] ?? "none";
     if (past === "none" || this.#lines[2 * line.number + 1] === checksumOf(line)) return past;
-    throw this.#refusal(
-      `was made from another input: line ${line.number} has changed. Restore it, or name another file`,
-    );
+    throw this.#otherInput(`line ${line.number} has changed`);
   }
 
   start(line: Line): void {
-    writeFileSync(this.#journal, `${line.number} ${checksumOf(line)} started\n`);
+    this.#append(this.#journal, `${line.number} ${checksumOf(line)} started\n`);
   }
 
   finish(result: BatchResult): void {
-    writeFileSync(this.#results, `${JSON.stringify(result)}\n`);
+    this.#append(this.#results, `${JSON.stringify(result)}\n`);
   }
 
   [Symbol.dispose](): void {
     for (const fd of [this.#results, this.#journal]) if (fd !== -1) closeSync(fd);
+    this.#claim?.[Symbol.dispose]();
+  }
+
+  #append(fd: number, text: string): void {
+    try {
+      writeFileSync(fd, text);
+    } catch (error) {
+      throw toGuesthouseError(error, "backend_error", `Cannot write to ${this.#path}. Mend that, then add --resume`);
+    }
   }
 
   async #readJournal(retryUnknown: boolean): Promise<void> {
@@ -77,14 +108,17 @@ export class OutputFile implements Disposable {
       if (number === 1 && String(bytes) !== JOURNAL_HEADER)
         throw this.#refusal("has a journal of another version. Upgrade Guesthouse");
       const [, line, checksum, event] = /^(\d+) (\d+) (started|withdrawn)$/.exec(String(bytes)) ?? [];
-      if (line) this.#set(Number(line), event === "started" && !retryUnknown ? "started" : "none", Number(checksum));
+      if (event === "started") this.#set(Number(line), retryUnknown ? "none" : "started", Number(checksum));
+      // The checksum stays, as the result does too if the process ended before it had rewritten them.
+      if (event === "withdrawn") this.#set(Number(line), "none");
     }
   }
 
   /** Rewrites the results without those that will be made again, so that each line ends up with exactly one. */
   async #keepResults(retryUnknown: boolean, onKept: (result: BatchResult) => void): Promise<void> {
     const again = retryUnknown ? [...NEVER_RAN, ...MAY_HAVE_RUN] : NEVER_RAN;
-    const kept = openSync(`${this.#path}.new`, "w", statSync(this.#path).mode);
+    const real = realpathSync(this.#path);
+    const kept = openSync(`${real}.new`, "w", statSync(real).mode);
     let torn: number | undefined;
     try {
       for await (const { number, bytes } of readLines(createReadStream(this.#path), Number.POSITIVE_INFINITY)) {
@@ -98,10 +132,11 @@ export class OutputFile implements Disposable {
           onKept(result);
         }
       }
+      renameSync(`${real}.new`, real);
     } finally {
       closeSync(kept);
+      rmSync(`${real}.new`, { force: true });
     }
-    renameSync(`${this.#path}.new`, this.#path);
   }
 
   #withdraw(line: number): void {
@@ -119,9 +154,18 @@ export class OutputFile implements Disposable {
     if (checksum !== undefined) this.#lines[2 * line + 1] = checksum;
   }
 
+  #otherInput(how: string): GuesthouseError {
+    const fix = "Restore it, or name another file. To drop a line, leave it blank, so that the rest keep their numbers";
+    return this.#refusal(`was made from another input: ${how}. ${fix}`);
+  }
+
   #refusal(why: string): GuesthouseError {
     return new GuesthouseError("invalid_argument", `${this.#path} ${why}.`);
   }
+}
+
+function hasContent(path: string): boolean {
+  return Boolean(statSync(path, { throwIfNoEntry: false })?.size);
 }
 
 /** It ignores the line end and a byte-order mark, which an editor may change. */

@@ -1,3 +1,4 @@
+import { createReadStream } from "node:fs";
 import { open } from "node:fs/promises";
 import type { Readable } from "node:stream";
 import { runBatch } from "../batch/batch.ts";
@@ -26,7 +27,8 @@ export async function batch(invocation: Invocation<BatchFlags>): Promise<number>
   const parallel = checkFlags(options);
   const timeoutMs = timeoutFlag(options.timeout);
   const config = await readConfig(invocation);
-  const input = await openInput(args[0] ?? "-");
+  const [path = "-"] = args;
+  const input = await openInput(path);
   const tally = new Tally(terminal, input);
   using file = options.output === undefined ? undefined : new OutputFile(options.output);
   await file
@@ -34,6 +36,7 @@ export async function batch(invocation: Invocation<BatchFlags>): Promise<number>
     .catch((error: unknown) => {
       throw toGuesthouseError(error, "invalid_argument", "--output cannot be used");
     });
+  if (options.resume && input.size !== undefined) await file?.checkInput(readLines(createReadStream(path)));
 
   terminal.catchSignals();
   const lease = options.fresh ? "fresh" : "reused";
@@ -41,7 +44,7 @@ export async function batch(invocation: Invocation<BatchFlags>): Promise<number>
   await using pool = new EnvironmentPool(
     withRecords(config.environment),
     { size: parallel, lease },
-    hooksFor(terminal),
+    { ...hooksFor(terminal), onProgress: ({ message }) => tally.show(message) },
   );
   try {
     tally.show();
@@ -77,6 +80,7 @@ function checkFlags({ parallel, output, resume, retryUnknown }: BatchFlags): num
 
 interface Input {
   stream: Readable & { bytesRead?: number };
+  /** Known only for a regular file, which can be read twice. */
   size: number | undefined;
 }
 
@@ -86,9 +90,10 @@ async function openInput(path: string): Promise<Input> {
     const handle = await open(path);
     const status = await handle.stat();
     if (status.isDirectory()) throw new Error("it is a folder");
+    const size = (status.isFile() && status.size) || undefined;
     // Small reads keep the progress bar close to the work.
-    const highWaterMark = status.isFile() ? Math.min(65_536, Math.ceil(status.size / 100) + 16) : undefined;
-    return { stream: handle.createReadStream({ highWaterMark }), size: status.size };
+    const highWaterMark = size && Math.min(65_536, Math.ceil(size / 100) + 16);
+    return { stream: handle.createReadStream({ highWaterMark }), size };
   } catch (error) {
     throw toGuesthouseError(error, "invalid_argument", `Cannot read ${path}`);
   }
@@ -115,9 +120,11 @@ class Tally {
     if (disposition === "invalid" && count <= MAX_REPORTED_LINES) this.#terminal.warn(Object(error).message);
   }
 
-  show(): void {
+  /** `step` is what a sandbox waits for, such as its turn in a queue. It shows until the next result. */
+  show(step?: string): void {
     const { stream, size } = this.#input;
-    this.#terminal.status.show({ message: this.summary(), done: stream.bytesRead, total: size });
+    const message = step ? `${this.summary()}. ${step}` : this.summary();
+    this.#terminal.status.show({ message, done: stream.bytesRead, total: size });
   }
 
   summary(): string {

@@ -1,7 +1,8 @@
-import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, lstatSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { Readable } from "node:stream";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { readLines } from "../../src/batch/lines.ts";
+import { OutputFile } from "../../src/batch/output-file.ts";
 import { until } from "../../src/conformance/case.ts";
 import { cli, project, startCli } from "../support/cli.ts";
 
@@ -84,6 +85,58 @@ test("a backend that cannot start ends the batch, and marks nothing as run", asy
   const ran = await cli(["batch", "in", "-o", "out", "--config", "c.yaml"], { cwd });
   expect([ran.code, ran.stderr]).toEqual([125, expect.stringContaining("/no/python")]);
   expect((await cli(["batch", "in", "-o", "out", "--resume"], { cwd })).stderr).toContain("2 completed");
+});
+
+test("a sandbox that cannot start ends the batch while stdin is still open", async () => {
+  const cwd = project({ "c.yaml": "terminal:\n  python: /no/python\n  driver: resident\n" });
+  const { child, exited } = startCli(["batch", "--parallel", "2", "--config", "c.yaml"], { cwd });
+  child.stdin.write(jsonLines("true"));
+  expect(await exited).toBe(125);
+});
+
+test("no item runs again because a bad line above it was deleted", async () => {
+  const cwd = project({ in: '{oops\n"echo ran >> log"\n' });
+  await cli(["batch", "in", "-o", "out"], { cwd });
+  writeFileSync(`${cwd}/in`, '"echo ran >> log"\n');
+  const { code, stderr } = await cli(["batch", "in", "-o", "out", "--resume"], { cwd });
+  expect([code, stderr, readFileSync(`${cwd}/log`, "utf8")]).toEqual([
+    125,
+    expect.stringContaining("line 2 is gone"),
+    "ran\n",
+  ]);
+});
+
+test("a second batch on one output is refused while the first runs", async () => {
+  const cwd = project({ in: jsonLines("touch running; until [ -e go ]; do sleep 0.1; done") });
+  const first = startCli(["batch", "in", "-o", "out"], { cwd });
+  await until("the item runs", () => existsSync(`${cwd}/running`));
+  const second = await cli(["batch", "in", "-o", "out", "--resume"], { cwd });
+  writeFileSync(`${cwd}/go`, "");
+  await first.exited;
+  expect([second.code, second.stderr]).toEqual([125, expect.stringContaining(`in use by process ${first.child.pid}`)]);
+  expect([dispositions(cwd), existsSync(`${cwd}/out.lock`)]).toEqual([["completed"], false]);
+});
+
+test("a resume that ended early spoils no later one, and an output that is a link stays one", async () => {
+  const cwd = project({ real: "", "out.journal": "" });
+  symlinkSync("real", `${cwd}/out`);
+  const line = { number: 1, bytes: Buffer.from('"true"') };
+  const resume = async (use, options = {}) => {
+    using file = new OutputFile(`${cwd}/out`);
+    await file.open({ resume: true, ...options }, vi.fn());
+    return use(file);
+  };
+  await resume((file) => [file.start(line), file.finish({ line: 1, id: null, disposition: "cancelled" })]);
+  const results = readFileSync(`${cwd}/out`);
+  appendFileSync(`${cwd}/out`, "damaged\ndamaged\n");
+  await expect(resume(vi.fn(), { retryUnknown: true })).rejects.toThrow(/damaged at line 2/);
+  writeFileSync(`${cwd}/out`, results);
+  expect(await resume((file) => file.pastOf(line))).toBe("finished");
+  expect(lstatSync(`${cwd}/out`).isSymbolicLink()).toBe(true);
+});
+
+test("an output that is not a regular file is refused", async () => {
+  await expect(new OutputFile(project()).open({}, vi.fn())).rejects.toThrow(/not a regular file/);
 });
 
 test("a line past the limit is dropped as it is read, and the next is whole", async () => {

@@ -1,0 +1,28 @@
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { GuesthouseError, hasCode } from "../environment/errors.ts";
+
+/** Keeps a second batch off an output, since both would run what is left. A dead process's claim is taken over. */
+export function claim(output: string): Disposable {
+  const path = `${output}.lock`;
+  try {
+    writeFileSync(path, `${process.pid}\n`, { flag: "wx" });
+  } catch (error) {
+    if (!hasCode(error, "EEXIST")) throw error;
+    const holder = Number(readFileSync(path, "utf8"));
+    // In a container that is started again, this process may have the id of the one that died.
+    if (holder > 0 && holder !== process.pid && isAlive(holder)) {
+      const message = `${output} is in use by process ${holder}. Wait for it, or if that is no batch, remove ${path}.`;
+      throw new GuesthouseError("invalid_argument", message);
+    }
+    writeFileSync(path, `${process.pid}\n`);
+  }
+  return { [Symbol.dispose]: () => rmSync(path, { force: true }) };
+}
+
+function isAlive(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return hasCode(error, "EPERM");
+  }
+}
