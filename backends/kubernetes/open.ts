@@ -26,6 +26,11 @@ export async function openSandbox(owner: Owner, signal: AbortSignal): Promise<Sa
   const create = async (signal: AbortSignal) => {
     if (persistent) created = (await cluster.create("persistentvolumeclaims", claimSpec(owner))) !== undefined;
     const claim = persistent ? await cluster.get("persistentvolumeclaims", sandboxName(owner)) : undefined;
+    if (!(await createPod(cluster, owner))) {
+      // Of two first starts at once, one may make the claim and the other the pod that uses it.
+      created = false;
+      throw inUse(cluster, owner);
+    }
     const pod = await startPod(cluster, owner, signal);
     return { pod, id: `${pod.name}-${claim?.metadata?.uid ?? pod.uid}` };
   };
@@ -47,7 +52,6 @@ export async function openSandbox(owner: Owner, signal: AbortSignal): Promise<Sa
 
 async function startPod(cluster: Cluster, owner: Owner, signal: AbortSignal): Promise<Pod> {
   const fence = owner.options.network ? undefined : new Fence(cluster, owner, signal);
-  await createPod(cluster, owner);
   await fence?.createWitness();
   // Only a pod whose lease ran out succeeds, and its host is no longer there to delete it.
   await cluster
@@ -58,17 +62,21 @@ async function startPod(cluster: Cluster, owner: Owner, signal: AbortSignal): Pr
   return pod;
 }
 
-async function createPod(cluster: Cluster, owner: Owner): Promise<void> {
-  const name = sandboxName(owner);
+/** False if a live pod has the name. */
+async function createPod(cluster: Cluster, owner: Owner): Promise<boolean> {
   const spec = podSpec(owner.options, metadataFor(owner));
-  if (await cluster.create("pods", spec)) return;
-  const holder = await cluster.get("pods", name);
+  if (await cluster.create("pods", spec)) return true;
+  const holder = await cluster.get("pods", sandboxName(owner));
   if (holder && whyEnded(holder)) await deletePods(cluster, { ...OURS, ...holder.metadata?.labels });
-  if (await cluster.create("pods", spec)) return;
+  return (await cluster.create("pods", spec)) !== undefined;
+}
+
+function inUse(cluster: Cluster, owner: Owner): GuesthouseError {
+  const name = sandboxName(owner);
   const message =
     `The task ${JSON.stringify(owner.options.taskId ?? "default")} is in use. Choose another taskId. If the process ` +
     `that used it has died, wait for lifetimeMs, or run: kubectl delete pod -n ${cluster.namespace} ${name}`;
-  throw new GuesthouseError("start_failed", message, { retryable: true });
+  return new GuesthouseError("start_failed", message, { retryable: true });
 }
 
 /** A persistent task that is at rest has only its claim. */
