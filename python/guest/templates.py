@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import marshal
 import os
+import select
 import socket
 import sys
 import threading
@@ -44,11 +45,7 @@ class Guest:
 
     def is_usable(self) -> bool:
         """A command may have killed a spare, or removed its folder."""
-        try:
-            self.link.recv(1, socket.MSG_DONTWAIT | socket.MSG_PEEK)
-        except BlockingIOError:
-            return os.path.isdir(self.scratch)
-        return False
+        return _is_open_and_quiet(self.link) and os.path.isdir(self.scratch)
 
     def end(self) -> None:
         """Starts to end the Guest's whole tree. It does not block."""
@@ -94,7 +91,8 @@ class Template:
         self.restock()
 
     def has_ended(self) -> bool:
-        return self._job.has_ended()
+        """Its link closes at once, where its keeper may take a moment to say so."""
+        return self._job.has_ended() or not _is_open_and_quiet(self._link)
 
     def send(self, scratch: str, fds: list[int]) -> None:
         with self._sending:
@@ -133,6 +131,12 @@ class Template:
             return self._spares.popleft()
         except IndexError:
             return None
+
+
+def _is_open_and_quiet(link: socket.socket) -> bool:
+    events = select.poll()
+    events.register(link, select.POLLIN)
+    return not events.poll(0)
 
 
 def _socket_pair(ours: contextlib.ExitStack, theirs: contextlib.ExitStack) -> tuple[socket.socket, int]:
