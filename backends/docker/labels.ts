@@ -3,7 +3,7 @@ import { hostname } from "node:os";
 import type Docker from "dockerode";
 import type { ListedSandbox } from "../../src/environment/backend.ts";
 import { digest } from "../../src/environment/digest.ts";
-import { hasCode } from "../../src/environment/errors.ts";
+import { isAlive } from "../../src/environment/is-alive.ts";
 import { removeContainer } from "./container.ts";
 import { deadline } from "./engine.ts";
 
@@ -47,7 +47,7 @@ export async function listSandboxes(docker: Docker): Promise<ListedSandbox[]> {
 /** Removes what dead hosts of this machine left. A container that was not yet started has no lifeline to end it. */
 export async function sweep(docker: Docker): Promise<void> {
   const local = await listOurs(docker, `${MACHINE}=${machineId()}`);
-  const orphans = local.filter(({ Labels }) => isDead(Number(Labels[PID])));
+  const orphans = local.filter(({ Labels }) => !isAlive(Number(Labels[PID])));
   await Promise.all(orphans.map(({ Id }) => removeContainer(docker.getContainer(Id))));
 }
 
@@ -60,12 +60,4 @@ async function listOurs(docker: Docker, label = OURS): Promise<Docker.ContainerI
 function machineId(): string {
   const linux = () => [readFileSync("/proc/sys/kernel/random/boot_id", "utf8"), readlinkSync("/proc/self/ns/pid")];
   return digest([hostname(), ...(process.platform === "linux" ? linux() : [])]);
-}
-
-function isDead(pid: number): boolean {
-  try {
-    return !process.kill(pid, 0);
-  } catch (error) {
-    return hasCode(error, "ESRCH");
-  }
 }

@@ -1,5 +1,6 @@
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { GuesthouseError, hasCode } from "../environment/errors.ts";
+import { isAlive } from "../environment/is-alive.ts";
 
 /** Keeps a second batch off an output, since both would run what is left. A dead process's claim is taken over. */
 export function claim(output: string): Disposable {
@@ -17,12 +18,4 @@ export function claim(output: string): Disposable {
     writeFileSync(path, `${process.pid}\n`);
   }
   return { [Symbol.dispose]: () => rmSync(path, { force: true }) };
-}
-
-function isAlive(pid: number): boolean {
-  try {
-    return process.kill(pid, 0);
-  } catch (error) {
-    return hasCode(error, "EPERM");
-  }
 }

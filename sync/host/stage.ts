@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { closeSync, mkdirSync, openSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
-import { hasCode } from "../../src/environment/errors.ts";
+import { isAlive } from "../../src/environment/is-alive.ts";
 import { keyOf } from "../lock.ts";
 import { type Content, STAGING_PREFIX } from "../side.ts";
 import { diskPath, turnIsOver, yieldTurn } from "./disk.ts";
@@ -37,13 +37,5 @@ export class Stage implements Disposable {
 
   [Symbol.dispose](): void {
     rmSync(diskPath(this.#folder, ""), { recursive: true, force: true });
-  }
-}
-
-function isAlive(pid: number): boolean {
-  try {
-    return process.kill(pid, 0);
-  } catch (error) {
-    return !hasCode(error, "ESRCH");
   }
 }

@@ -12,9 +12,12 @@ test("it prints each case and the latency", async () => {
 test("a backend that breaks a guarantee fails", async () => {
   const terminal = { env: "command", command_argv: ["env", "GUESTHOUSE_CASE_SECRET=leaked"] };
   const cwd = project({ "leaky.yaml": JSON.stringify({ terminal }) });
-  const { code, stdout } = await cli(["verify", "--json", "--config", "leaky.yaml", "--only", "secrets stay home"], {
-    cwd,
-  });
+  const { code, stdout } = await cli(
+    ["verify", "--json", "--config", "leaky.yaml", "--only", "other secrets stay home"],
+    {
+      cwd,
+    },
+  );
   const cases = [{ status: "failed", reason: expect.stringContaining("leaked") }];
   expect(JSON.parse(stdout)).toMatchObject({ backend: "command", passed: 0, failed: 1, cases });
   expect(code).toBe(1);

@@ -161,6 +161,8 @@ export function testCloudBehaviours(standIn: StandIn, gaps: Gaps = {}) {
       traffic.inject(driver === "resident" ? "write" : "start", { status: 503, afterEffect: true });
       const [outcome] = await Promise.allSettled([env.execute("echo ran >> /tmp/log")]);
       if (outcome.status === "rejected") expect(outcome.reason).toMatchObject({ code: "outcome_unknown" });
+      // The result can overtake the failed request's answer, which then breaks the link under the next call.
+      await env.execute("true").catch((error) => expect(error).toMatchObject({ code: "outcome_unknown" }));
       const { stdout } = await check(env, "sleep 0.3; touch /tmp/log; cat /tmp/log");
       expect(outcome.status === "rejected" ? ["", "ran\n"] : ["ran\n"]).toContain(stdout);
     },
