@@ -9,7 +9,8 @@ async function verdicts(terminal: object) {
   const cwd = project({ "guesthouse.yaml": JSON.stringify({ terminal }) });
   const { code, stdout } = await cli(["doctor", "--json", "--config", "guesthouse.yaml"], { cwd });
   expect(code).toBe(0);
-  expect(stdout).not.toContain("/");
+  // The only slash is in the name of a scoped package.
+  expect(stdout.replaceAll(/"@[\w-]+\/[\w-]+"/g, "")).not.toContain("/");
   const report = JSON.parse(stdout);
   expect(report).toEqual({ schemaVersion: 1, backends: report.backends.map((item) => verdictSchema.parse(item)) });
   return Object.fromEntries(report.backends.map((verdict) => [verdict.backend, verdict]));
