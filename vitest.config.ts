@@ -8,9 +8,10 @@ export default defineConfig({
     setupFiles: "test/support/isolate.ts",
     reporters: ["default", "./test/support/tally.ts"],
     // Most tests wait on a sandbox or a timeout, so one worker for each core would leave the cores idle.
-    maxWorkers: Math.min(3 * availableParallelism(), 12),
+    maxWorkers: Math.min(2 * availableParallelism() + 1, 12),
     slowTestThreshold: 5000,
-    testTimeout: 60_000,
+    // It only catches a hang. Fifty commands at once can take a minute on cores that five files share.
+    testTimeout: 180_000,
     hookTimeout: 120_000,
   },
 });
