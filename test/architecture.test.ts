@@ -5,11 +5,13 @@ import { expect, test } from "vitest";
 /** A part may import itself and the layers before its own. */
 const LAYERS = [
   ["src/environment"],
-  ["backends", "sync", "src/policy", "src/records"],
+  ["backends", "sync", "src/policy", "src/records", "src/telemetry"],
   ["src/host"],
   ["src/create.ts"],
   ["src/config", "src/conformance", "src/pool"],
-  ["src/batch"],
+  ["src/batch", "src/tools"],
+  ["src/server", "src/ai.ts"],
+  ["src/client"],
   ["src/cli", "src/index.ts"],
 ];
 
