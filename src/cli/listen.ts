@@ -1,0 +1,58 @@
+import { randomBytes } from "node:crypto";
+import { readTextFile } from "../config/text-file.ts";
+import { GuesthouseError } from "../environment/errors.ts";
+import { validate } from "../environment/validate.ts";
+import { guardSchema, tokenSchema } from "../server/guard.ts";
+import type { Listener, ListenOptions } from "../server/listener.ts";
+import type { Terminal } from "./terminal.ts";
+
+const TOKEN_VARIABLE = "GUESTHOUSE_TOKEN";
+
+export interface ListenFlags {
+  listen?: string;
+  tokenFile?: string;
+  allowOrigin?: string[];
+  allowHost?: string[];
+}
+
+export interface Listening {
+  options: ListenOptions;
+  /** Tells the user where to connect, once the listener is up. `url` is the whole of it. */
+  announce(listener: Listener, url: string): void;
+}
+
+/** Undefined without `--listen`, when the server speaks on stdin and stdout. */
+export async function listenFlags(flags: ListenFlags, terminal: Terminal): Promise<Listening | undefined> {
+  if (flags.listen === undefined) {
+    if ((flags.tokenFile ?? flags.allowOrigin ?? flags.allowHost) === undefined) return undefined;
+    throw new GuesthouseError("invalid_argument", "--token-file, --allow-origin and --allow-host need --listen.");
+  }
+  const given = await readToken(flags.tokenFile);
+  const token = given ?? randomBytes(32).toString("base64url");
+  const allowedOrigins = validate(guardSchema.shape.allowedOrigins, flags.allowOrigin, "--allow-origin");
+  const allowedHosts = validate(guardSchema.shape.allowedHosts, flags.allowHost, "--allow-host");
+  return {
+    options: { ...addressFlag(flags.listen), token, allowedOrigins, allowedHosts },
+    announce({ isLoopback }, url) {
+      if (!isLoopback)
+        terminal.warn("Other machines can reach this address, and nothing is encrypted. Put TLS in front.");
+      if (!given) terminal.say(`Token, shown only now (set ${TOKEN_VARIABLE} to choose one): ${token}`);
+      terminal.say(`Listening on ${url}`);
+    },
+  };
+}
+
+function addressFlag(text: string): Pick<ListenOptions, "host" | "port"> {
+  const [, bracketed, host = bracketed, port] = /^(?:(?:\[(.+)\]|([^:/]+))?:)?(\d+)$/.exec(text.trim()) ?? [];
+  if (Number(port) <= 0xffff) return { host, port: Number(port) };
+  throw new GuesthouseError("invalid_argument", `--listen ${text}: expected a port such as 8750, or HOST:PORT.`);
+}
+
+/** Never from an argument, which every user of the machine can read. */
+async function readToken(file: string | undefined): Promise<string | undefined> {
+  const text =
+    file === undefined
+      ? process.env[TOKEN_VARIABLE]
+      : await readTextFile(file, { maxBytes: 4096, code: "invalid_argument" });
+  return text === undefined ? undefined : validate(tokenSchema, text.trim(), `token in ${file ?? TOKEN_VARIABLE}`);
+}

@@ -1,0 +1,51 @@
+import { type Config, loadConfig } from "../config/load.ts";
+import type { EnvironmentOptions } from "../create.ts";
+import { GuesthouseError } from "../environment/errors.ts";
+import { withRecords } from "./environment.ts";
+import { Hosts } from "./hosts.ts";
+import type { Invocation } from "./invocation.ts";
+import { type ListenFlags, type Listening, listenFlags } from "./listen.ts";
+
+type Shared = Awaited<ReturnType<Hosts["open"]>>;
+
+/** What `mcp` and `serve` both need. Disposing of it stops the config's capabilities. */
+export interface Serving extends AsyncDisposable {
+  config: Config;
+  /** For `createEnvironment`. */
+  environment: EnvironmentOptions;
+  guest: Shared["settings"];
+  capabilities: Shared["opened"]["capabilities"];
+  /** Undefined on stdio. */
+  listening: Listening | undefined;
+  onWarning(message: string): void;
+}
+
+/**
+ * Reads the config and the flags, and starts the capabilities. From here on a signal aborts `terminal.signal`.
+ * Nothing is ever asked on the terminal, which belongs to the client: it is the client that approves.
+ */
+export async function openServing({ options, terminal }: Invocation<ListenFlags>): Promise<Serving> {
+  const listening = await listenFlags(options, terminal);
+  const onWarning = (message: string) => terminal.warn(message);
+  const config = await loadConfig({ path: options.config, env: options.env, onWarning });
+  if (config.path === null && options.env === undefined) {
+    throw new GuesthouseError(
+      "invalid_config",
+      `This hands a shell to a model, so say where it runs. There is no guesthouse.yaml in ${process.cwd()} or above: ` +
+        "name one with --config FILE, or a backend with --env docker. With --env local, nothing is isolated.",
+    );
+  }
+  terminal.catchSignals();
+  const hosts = new Hosts(config, {}, terminal);
+  const { settings, opened } = await hosts.open();
+  terminal.status.clear();
+  return {
+    config,
+    environment: withRecords(config.environment),
+    guest: settings,
+    capabilities: opened.capabilities,
+    listening,
+    onWarning,
+    [Symbol.asyncDispose]: () => hosts[Symbol.asyncDispose](),
+  };
+}

@@ -1,0 +1,137 @@
+import { once } from "node:events";
+import { createServer, type IncomingMessage, type ServerResponse, STATUS_CODES } from "node:http";
+import type { AddressInfo, Socket } from "node:net";
+import type { Duplex } from "node:stream";
+import { z } from "zod";
+import { GuesthouseError, hasCode, messageOf } from "../environment/errors.ts";
+import { validate } from "../environment/validate.ts";
+import {
+  bearerToken,
+  checkSource,
+  checkToken,
+  type Guard,
+  guardSchema,
+  hostnameOf,
+  type Refusal,
+  takeProtocolToken,
+} from "./guard.ts";
+
+const MAX_CONNECTIONS = 4096;
+
+const listenSchema = guardSchema.extend({
+  host: z.string().min(1).default("127.0.0.1"),
+  /** With 0, a free one is chosen. */
+  port: z.int().min(0).max(0xffff).default(0),
+});
+
+export type ListenOptions = z.input<typeof listenSchema>;
+
+/** They see only what the guard has let in. */
+export interface Handlers {
+  request?(request: IncomingMessage, response: ServerResponse): void | Promise<void>;
+  upgrade?(request: IncomingMessage, socket: Duplex, head: Buffer): void;
+  /** Hears of a handler that threw, and of a connection that could not be accepted. */
+  onError(error: unknown): void;
+}
+
+export interface Listener extends AsyncDisposable {
+  /** `host:port`, as a URL writes it. */
+  readonly address: string;
+  readonly port: number;
+  readonly isLoopback: boolean;
+  /** Stops listening and drops every connection, upgraded ones too. */
+  close(): Promise<void>;
+}
+
+/** The one way in from a network: every request and upgrade needs an allowed `Host` and `Origin`, and the token. */
+export async function listen(options: ListenOptions, handlers: Handlers): Promise<Listener> {
+  const { host, port, ...guard } = validate(listenSchema, options, "listener options");
+  guard.allowedHosts.push(hostnameOf(host) ?? host);
+  const server = createServer((request, response) => void answer(request, response, guard, handlers));
+  if (handlers.upgrade)
+    server.on("upgrade", (request, socket, head) => upgrade(request, socket, head, guard, handlers));
+  server.maxConnections = MAX_CONNECTIONS;
+  const sockets = new Set<Socket>();
+  server.on("connection", (socket) => sockets.add(socket.once("close", () => sockets.delete(socket))));
+
+  await once(server.listen({ host, port }), "listening").catch((cause: unknown) => {
+    const reason = hasCode(cause, "EADDRINUSE") ? "the port is taken. Choose another, or 0 for any" : messageOf(cause);
+    throw new GuesthouseError("start_failed", `Cannot listen on ${host}:${port}: ${reason}.`, { cause });
+  });
+  server.on("error", handlers.onError);
+  const closed = new Promise<void>((resolve) => server.once("close", resolve));
+  const close = () => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+    return closed;
+  };
+  const bound = server.address() as AddressInfo;
+  return {
+    address: `${hostnameOf(bound.address) ?? bound.address}:${bound.port}`,
+    port: bound.port,
+    isLoopback: /^(127\.|::1$)/.test(bound.address),
+    close,
+    [Symbol.asyncDispose]: close,
+  };
+}
+
+async function answer(request: IncomingMessage, response: ServerResponse, guard: Guard, handlers: Handlers) {
+  const stranger = checkSource(request, guard);
+  if (stranger) return refuse(response, stranger);
+  allowOrigin(request, response);
+  // A browser sends no token with its preflight.
+  if (request.method === "OPTIONS" && request.headers.origin) return void response.writeHead(204).end();
+  const refusal = checkToken(bearerToken(request), guard);
+  if (refusal) return refuse(response, refusal);
+  if (!handlers.request) return refuse(response, { status: 426, message: "Connect with a WebSocket." });
+  try {
+    await handlers.request(request, response);
+  } catch (error) {
+    handlers.onError(error);
+    if (response.headersSent) response.destroy();
+    else refuse(response, { status: 500, message: "The server failed. Its log says why." });
+  }
+}
+
+function upgrade(request: IncomingMessage, socket: Duplex, head: Buffer, guard: Guard, handlers: Handlers): void {
+  // Node stops watching an upgraded socket, so a reset would otherwise end the process.
+  socket.on("error", () => socket.destroy());
+  const refusal = checkSource(request, guard) ?? checkToken(takeProtocolToken(request) ?? bearerToken(request), guard);
+  try {
+    if (refusal) socket.end(rawResponse(refusal), () => socket.destroy());
+    else handlers.upgrade?.(request, socket, head);
+  } catch (error) {
+    handlers.onError(error);
+    socket.destroy();
+  }
+}
+
+function allowOrigin({ headers }: IncomingMessage, response: ServerResponse): void {
+  if (!headers.origin) return;
+  response
+    .setHeader("Access-Control-Allow-Origin", headers.origin)
+    .setHeader("Access-Control-Allow-Methods", "GET, POST, DELETE")
+    // The wildcard does not cover Authorization.
+    .setHeader("Access-Control-Allow-Headers", "Authorization, *")
+    .setHeader("Access-Control-Expose-Headers", "*")
+    .setHeader("Vary", "Origin");
+}
+
+function refuse(response: ServerResponse, refusal: Refusal): void {
+  response.writeHead(refusal.status, headersOf(refusal)).end(refusal.message);
+}
+
+function rawResponse(refusal: Refusal): string {
+  const headers = Object.entries(headersOf(refusal)).map(([name, value]) => `${name}: ${value}`);
+  return [`HTTP/1.1 ${refusal.status} ${STATUS_CODES[refusal.status]}`, ...headers, "", refusal.message].join("\r\n");
+}
+
+/** The connection is closed, so that a stranger's body is not read to its end. */
+function headersOf({ message, headers }: Refusal): Record<string, string | number> {
+  return {
+    ...headers,
+    Connection: "close",
+    "Content-Type": "text/plain",
+    "Content-Length": Buffer.byteLength(message),
+  };
+}
