@@ -2,7 +2,7 @@ import { existsSync, mkdirSync } from "node:fs";
 import { dirname } from "node:path";
 import type { BaseEnvironment, StartOptions } from "../src/environment/base.ts";
 import { validate } from "../src/environment/validate.ts";
-import { SyncedFolder } from "./folder.ts";
+import type { SyncedFolder } from "./folder.ts";
 import { type MappingInput, mappingsSchema } from "./mapping.ts";
 import { teller } from "./notices.ts";
 import { checkHostPaths, isFolderMapping, type Place, placeMappings, reservationsFor } from "./places.ts";
@@ -14,18 +14,14 @@ import { keepSyncing } from "./watch.ts";
 export class FileSyncManager {
   readonly #env: BaseEnvironment;
   readonly #places: readonly Place[];
-  readonly #folders: readonly SyncedFolder[];
   readonly #observe: ((report: SyncReport) => void) | undefined;
+  #folders: Promise<SyncedFolder[]> | undefined;
 
   /** `observe` hears what each push or pull moved. */
   constructor(env: BaseEnvironment, mappings: readonly MappingInput[], observe?: (report: SyncReport) => void) {
     this.#observe = observe;
     this.#env = env;
     this.#places = placeMappings(validate(mappingsSchema, mappings, "sync mappings"), env.workFolder);
-    this.#folders = this.#places.flatMap((place) => {
-      const { inPlace, ...mapping } = place;
-      return inPlace ? [] : [new SyncedFolder(env, mapping, { reservations: reservationsFor(place, this.#places) })];
-    });
     env.intercept({ close: () => this.close() });
   }
 
@@ -62,7 +58,8 @@ export class FileSyncManager {
 
   /** Whether any of the sandbox's copies will still be there after `cleanup()`. */
   async outlivesEnvironment(): Promise<boolean> {
-    return (await Promise.all(this.#folders.map((folder) => folder.outlivesEnvironment()))).includes(true);
+    const folders = await this.#open();
+    return (await Promise.all(folders.map((folder) => folder.outlivesEnvironment()))).includes(true);
   }
 
   /** What the environment must know before it starts. It throws if a host path that must exist does not. */
@@ -84,7 +81,20 @@ export class FileSyncManager {
 
   /** Lets go of its watches. The environment's `cleanup()` does this too. */
   async close(): Promise<void> {
-    for (const folder of this.#folders) await folder.close();
+    for (const folder of (await this.#folders) ?? []) await folder.close();
+  }
+
+  /** The code that moves files is loaded only once there is something for it to move. */
+  #open(): Promise<SyncedFolder[]> {
+    const copied = this.#places.filter(({ inPlace }) => !inPlace);
+    this.#folders ??= Promise.all(
+      copied.map(async (place) => {
+        const { SyncedFolder } = await import("./folder.ts");
+        const { inPlace, ...mapping } = place;
+        return new SyncedFolder(this.#env, mapping, { reservations: reservationsFor(place, this.#places) });
+      }),
+    );
+    return this.#folders;
   }
 
   async #observed(sync: Promise<SyncReport>): Promise<SyncReport> {
@@ -95,7 +105,7 @@ export class FileSyncManager {
 
   /** One mapping's failure does not stop the others, and is thrown once they have ended. */
   async #each(sync: (folder: SyncedFolder) => Promise<SyncReport>): Promise<SyncReport> {
-    const syncs = this.#folders.map(sync);
+    const syncs = (await this.#open()).map(sync);
     await Promise.allSettled(syncs);
     return mergeReports(await Promise.all(syncs));
   }

@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import { fromRaw } from "../src/environment/shell/state.ts";
 import { type Entry, type Hidden, isSynced } from "./entry.ts";
-import { fold } from "./filter/filter.ts";
+import { fold } from "./filter/fold.ts";
 import type { SideName } from "./side.ts";
 import type { Node } from "./tree.ts";
 

@@ -4,6 +4,7 @@ import { diskPath } from "../host/disk.ts";
 import type { Mapping } from "../mapping.ts";
 import { STAGING_PREFIX } from "../side.ts";
 import type { Node } from "../tree.ts";
+import { fold } from "./fold.ts";
 import { IgnoreFiles } from "./ignore-files.ts";
 import { Includes } from "./includes.ts";
 import { fromList, Patterns } from "./patterns.ts";
@@ -26,13 +27,6 @@ export interface Reservations {
 }
 
 export const NO_RESERVATIONS: Reservations = { hidden: [], protected: [], roots: [] };
-
-/** The form in which a disk that ignores case, as a Mac's does, compares names. */
-export function fold(raw: string): string {
-  if (!/[\x80-\xff]/.test(raw)) return raw.toLowerCase();
-  const visible = fromRaw(raw).replace(/\p{Default_Ignorable_Code_Point}/gu, "");
-  return toRaw(visible.toUpperCase().toLowerCase().normalize());
-}
 
 /** Decides which paths are synced, in the same way for both sides, and which of them the sandbox may change. */
 export class Filter {

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { RecordStore } from "../../dist/src/records/store.js";
+import { RecordStore } from "../../src/records/store.ts";
 
 const [folder, session, count] = process.argv.slice(2);
 await import("libsql");
