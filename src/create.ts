@@ -3,6 +3,7 @@ import { syncInterceptor } from "../sync/interceptor.ts";
 import { FileSyncManager } from "../sync/manager.ts";
 import type { MappingInput } from "../sync/mapping.ts";
 import type { SyncReport } from "../sync/report.ts";
+import type { PullOptions, SyncOptions } from "../sync/round.ts";
 import type { Hooks } from "./environment/backend.ts";
 import type { BaseEnvironment } from "./environment/base.ts";
 import { policyInterceptor } from "./policy/interceptor.ts";
@@ -13,6 +14,8 @@ import { recordsInterceptor } from "./records/interceptor.ts";
 import type { RecordsOptions } from "./records/options.ts";
 import type { Recorder } from "./records/recorder.ts";
 import { recordSync } from "./records/syncs.ts";
+import { approvalObserver } from "./telemetry/approvals.ts";
+import { telemetryInterceptor, traceStart, traceSync } from "./telemetry/environment.ts";
 
 export type EnvironmentOptions = {
   [Name in keyof BackendOptions]: { backend: Name } & BackendOptions[Name];
@@ -39,6 +42,16 @@ export type Environment = BaseEnvironment & {
   readonly records: Recorder | undefined;
 };
 
+class TracedSyncManager extends FileSyncManager {
+  override push(options?: SyncOptions): Promise<SyncReport> {
+    return traceSync("push", () => super.push(options));
+  }
+
+  override pull(options?: PullOptions): Promise<SyncReport> {
+    return traceSync("pull", () => super.pull(options));
+  }
+}
+
 /** Starts an environment on the backend that `options` names. It never falls back to another. */
 export async function createEnvironment(
   { sync: mappings = [], policy: rules, records: recording, ...options }: EnvironmentOptions,
@@ -47,14 +60,18 @@ export async function createEnvironment(
   const Backend = await loadBackend(options.backend);
   // The constructor checks its options itself.
   const environment = new Backend(options as never, hooks);
-  const sync = new FileSyncManager(environment, mappings, (report) => recordSync(environment, report));
+  const sync: FileSyncManager = new TracedSyncManager(environment, mappings, (report) =>
+    recordSync(environment, report),
+  );
   const policy = new Policy(environment, rules, { approve });
   const start = sync.startOptions();
+  environment.intercept(telemetryInterceptor(environment));
+  policy.observe(approvalObserver());
   const records = recording ? await attachRecorder(environment, policy, recording) : undefined;
   environment.intercept(policyInterceptor(environment, policy, start.defaultCwd));
   if (records) environment.intercept(recordsInterceptor(records));
   if (sync.mappings.some(({ inPlace }) => !inPlace)) environment.intercept(syncInterceptor(environment, sync, onSync));
-  await environment.start({ ...start, signal }).catch((error: unknown) => {
+  await traceStart(environment, () => environment.start({ ...start, signal })).catch((error: unknown) => {
     records?.close();
     throw error;
   });

@@ -4,6 +4,7 @@ import { abortable, after, onAbort } from "../environment/abort.ts";
 import { GuesthouseError, hasCode, messageOf } from "../environment/errors.ts";
 import { formatSize } from "../environment/units.ts";
 import { actAsUser } from "../policy/actor.ts";
+import type { RunTrace } from "../telemetry/runs.ts";
 import type { Capability } from "./capability.ts";
 import { digestOf, toJson } from "./json.ts";
 import type { CallMessage } from "./messages.ts";
@@ -36,6 +37,7 @@ export interface BrokerSetup {
   respond: Responder | undefined;
   /** Aborting it ends the Run, and cuts off the calls that are under way. */
   stop: AbortController;
+  trace: RunTrace;
 }
 
 /** Holds one Run's authority. It checks each call against the Plan, the budget, the schema and the policy. */
@@ -63,11 +65,13 @@ export class Broker {
 
   /** Returns the line that answers a call. It never throws. */
   async answer(call: CallMessage): Promise<string> {
-    const { plan, overseer } = this.#setup;
+    const { plan, capabilities, overseer, trace } = this.#setup;
     const sequence = ++this.#calls;
     const startedAt = performance.now();
     const request = JSON.stringify(call.arguments ?? null);
-    const { reply, text } = await this.#reply(call, sequence, call.unsentBytes ?? Buffer.byteLength(request));
+    const { reply, text } = await trace.call(capabilities.get(call.name)?.name, () =>
+      this.#reply(call, sequence, call.unsentBytes ?? Buffer.byteLength(request)),
+    );
     const receipt: Receipt = {
       sequence,
       capability: call.name,

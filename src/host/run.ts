@@ -7,6 +7,7 @@ import { HeadAndTail } from "../environment/head-and-tail.ts";
 import { authorizerFor } from "../policy/authorizer.ts";
 import { policyOf } from "../policy/policy.ts";
 import { runObserverFor } from "../records/runs.ts";
+import { RunTrace } from "../telemetry/runs.ts";
 import { Broker } from "./broker.ts";
 import type { Capability } from "./capability.ts";
 import { Clock } from "./clock.ts";
@@ -59,6 +60,7 @@ export class Run {
   readonly #options: RunOptions;
   readonly #scope: RunScope;
   readonly #stop = new AbortController();
+  readonly #trace = new RunTrace();
   readonly #clock: Clock;
   readonly #overseer: Overseer;
   readonly #broker: Broker;
@@ -92,7 +94,14 @@ export class Run {
     const capabilities = new Map(
       setup.capabilitiesFor(() => this.#copy as WorkspaceCopy).map((item) => [item.name, item]),
     );
-    this.#broker = new Broker({ plan, capabilities, overseer: this.#overseer, respond, stop: this.#stop });
+    this.#broker = new Broker({
+      plan,
+      capabilities,
+      overseer: this.#overseer,
+      respond,
+      stop: this.#stop,
+      trace: this.#trace,
+    });
     this.#reader = new MessageReader(limits);
     this.#output = { stdout: new HeadAndTail(limits.maxOutputBytes), stderr: new HeadAndTail(limits.maxOutputBytes) };
   }
@@ -106,7 +115,11 @@ export class Run {
   }
 
   /** It never rejects. */
-  async perform(request: unknown): Promise<RunResponse> {
+  perform(request: unknown): Promise<RunResponse> {
+    return this.#trace.run(this.#setup.settings.environment, () => this.#perform(request));
+  }
+
+  async #perform(request: unknown): Promise<RunResponse> {
     const startedAt = performance.now();
     using _ = onAbort(this.#options.signal, () => this.cancel("The Run was cancelled."));
     const ending = await this.#admitAndRun(request).catch((error: unknown) =>

@@ -1,0 +1,57 @@
+import type { BaseEnvironment } from "../environment/base.ts";
+import type { Ending } from "../environment/execute.ts";
+import type { Interceptor } from "../environment/interceptor.ts";
+import { Activity, measure, type Operation, type Outcome } from "./activity.ts";
+
+type SyncReport = Record<"pushed" | "pulled" | "conflicts", readonly unknown[]> & { bytes: number };
+
+export function operationOn({ backend, id }: BaseEnvironment, name: string): Operation {
+  return { name, labels: { "guesthouse.backend": backend.name }, attributes: { "guesthouse.environment.id": id } };
+}
+
+/** Attach it first, so that a call's span holds its approval and its syncs. */
+export function telemetryInterceptor(environment: BaseEnvironment): Interceptor {
+  return {
+    execute: (call, next) =>
+      measure(
+        operationOn(environment, "command"),
+        () => next(call),
+        (result) => ({ ...describeEnding(result), bytes: result.outputBytes }),
+      ),
+
+    /** The span lasts as long as the process. */
+    spawn(call, next) {
+      const activity = Activity.begin(operationOn(environment, "process"));
+      if (!activity) return next(call);
+      const end = async (ending: Ending | null) =>
+        activity.end(ending ? describeEnding(ending) : { outcome: "error", errorType: "outcome_unknown" });
+      return activity.around(() => next({ ...call, afterExit: [end, ...call.afterExit] }));
+    },
+
+    files: (call, next) => measure(operationOn(environment, `files.${call.action}`), () => next(call)),
+  };
+}
+
+export function traceStart(environment: BaseEnvironment, start: () => Promise<void>): Promise<void> {
+  return measure(operationOn(environment, "start"), start);
+}
+
+export function traceSync<Report extends SyncReport>(
+  direction: "push" | "pull",
+  sync: () => Promise<Report>,
+): Promise<Report> {
+  return measure({ name: `sync.${direction}` }, sync, ({ pushed, pulled, conflicts, bytes }) => ({
+    outcome: "ok",
+    bytes,
+    attributes: {
+      "guesthouse.sync.changes": pushed.length + pulled.length,
+      "guesthouse.sync.conflicts": conflicts.length,
+    },
+  }));
+}
+
+/** A command that returns non-zero is a result, and not an error. */
+function describeEnding({ status, returncode }: Ending): Outcome {
+  const errorType = status === "timed_out" ? status : undefined;
+  return { outcome: status, errorType, attributes: { "process.exit.code": returncode } };
+}

@@ -1,0 +1,52 @@
+import type { Context } from "@opentelemetry/api";
+import type { BaseEnvironment } from "../environment/base.ts";
+import { measure, type Outcome } from "./activity.ts";
+import { operationOn } from "./environment.ts";
+
+interface Response {
+  disposition: string;
+  executionId: string;
+  error: { stage: string } | null;
+  metrics: { calls: number; stdoutBytes: number; stderrBytes: number };
+}
+
+interface Answer {
+  reply: { outcome: string; code?: string };
+}
+
+/** Observes one Run and its capability calls. */
+export class RunTrace {
+  /** Kept, because a Guest's calls arrive in the context of the channel, which all Runs share. */
+  #context: Context | undefined;
+
+  run<Result extends Response>(environment: BaseEnvironment, perform: () => Promise<Result>): Promise<Result> {
+    return measure(
+      operationOn(environment, "run"),
+      (activity) => {
+        this.#context = activity?.context;
+        return perform();
+      },
+      describeRun,
+    );
+  }
+
+  /** `capability` is undefined for a name that the Guest made up. */
+  call<Result extends Answer>(capability: string | undefined, answer: () => Promise<Result>): Promise<Result> {
+    const operation = { name: "call", labels: { "guesthouse.capability": capability }, parent: this.#context };
+    return measure(operation, answer, ({ reply }) => ({ outcome: reply.outcome, errorType: reply.code }));
+  }
+}
+
+/** The error's code is left out, since a Guest can choose it. */
+function describeRun({ disposition, executionId, error, metrics }: Response): Outcome {
+  return {
+    outcome: disposition,
+    errorType: disposition === "completed" || disposition === "cancelled" ? undefined : disposition,
+    bytes: metrics.stdoutBytes + metrics.stderrBytes,
+    attributes: {
+      "guesthouse.run.execution_id": executionId,
+      "guesthouse.run.calls": metrics.calls,
+      "guesthouse.run.error_stage": error?.stage,
+    },
+  };
+}
