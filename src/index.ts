@@ -52,3 +52,4 @@ export { type CapabilitySources, type OpenCapabilities, openCapabilities } from 
 export * from "./policy/index.ts";
 export { EnvironmentPool, type Lease, type PoolOptions } from "./pool/pool.ts";
 export * from "./records/index.ts";
+export * from "./tools/index.ts";

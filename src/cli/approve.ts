@@ -1,11 +1,10 @@
 import type { TrustRequest } from "../config/trust.ts";
-import type { Action } from "../policy/action.ts";
+import { type Action, isEditable } from "../policy/action.ts";
 import { type Approval, type ApprovalRequest, type Approver, approvalSchema } from "../policy/approval.ts";
+import { describeRequest, MAX_SHOWN_LENGTH } from "../policy/describe.ts";
 import { visible } from "../policy/visible.ts";
 import { type Ask, canPrompt, prompt } from "./prompt.ts";
 import type { Terminal } from "./terminal.ts";
-
-const MAX_SHOWN_LENGTH = 20_000;
 
 /** Asks on the terminal, one question at a time. With no terminal there is no approver. */
 export function terminalApprover(terminal: Terminal): Approver | undefined {
@@ -32,40 +31,9 @@ export async function askForTrust({ path, places }: TrustRequest, terminal: Term
   return /^y(es)?$/i.test(answer.trim());
 }
 
-export function describeRequest({ action, reasons }: ApprovalRequest): string {
-  const [heading, body] = describeAction(action);
-  // Each line of the actor's text has a bar in front, so that none can pass for one of ours.
-  const quoted = body.slice(0, MAX_SHOWN_LENGTH).split("\n");
-  const hidden = body.length - MAX_SHOWN_LENGTH;
-  return [
-    `guesthouse: approval needed to ${heading}`,
-    ...quoted.map((line) => `  | ${line}`),
-    ...(hidden > 0 ? [`  ${hidden} more characters are NOT SHOWN.`] : []),
-    ...(quoted.length > 10 ? [`  That was ${quoted.length} lines.`] : []),
-    ...reasons.map((reason) => `  ${reason}`),
-  ]
-    .map(visible)
-    .join("\n");
-}
-
-function describeAction(action: Action): [heading: string, body: string] {
-  switch (action.kind) {
-    case "command": {
-      const setting = action.variables.length > 0 ? `, setting ${action.variables.join(", ")}` : "";
-      return [`run, in ${action.cwd}${setting}:`, action.command];
-    }
-    case "call":
-      return [`call ${action.capability} with:`, JSON.stringify(action.arguments ?? null, null, 2)];
-    case "export":
-      return [`change ${action.folder}:`, action.changes.map((one) => visible(`${one.change} ${one.path}`)).join("\n")];
-    default:
-      return [`${action.kind}:`, visible(action.path)];
-  }
-}
-
 async function choose(request: ApprovalRequest, ask: Ask): Promise<Approval> {
   const { action, canRemember } = request;
-  const choices = ["[y]es", canRemember && "for this [s]ession", action.kind !== "export" && "[e]dit", "[N]o"];
+  const choices = ["[y]es", canRemember && "for this [s]ession", isEditable(action) && "[e]dit", "[N]o"];
   const answer = (await ask(`Allow? ${choices.filter(Boolean).join(", ")}: `)).trim().toLowerCase();
   if (/^(no?)?$/.test(answer)) return { decision: "deny" };
   if (/^y(es)?$/.test(answer)) return { decision: "allow_once" };
@@ -75,7 +43,7 @@ async function choose(request: ApprovalRequest, ask: Ask): Promise<Approval> {
 
 /** Undefined if the line was left empty. */
 async function edit(action: Action, ask: Ask): Promise<Approval | undefined> {
-  if (action.kind === "export") return undefined;
+  if (!isEditable(action)) return undefined;
   if (action.kind === "call") return editJson(JSON.stringify(action.arguments ?? null), "Arguments: ", ask);
   const [key, text] = action.kind === "command" ? ["command", action.command] : ["path", action.path];
   const edited = await ask(`New ${key}: `, draftOf(text));

@@ -65,8 +65,8 @@ function summaryOf({ kind, data }: RecordedItem): string {
   return shorten(text.trim().replace(/\s+/g, " "), MAX_SUMMARY_LENGTH);
 }
 
-function describeAction({ kind, command, path, capability, folder }: Data): unknown[] {
-  return [kind, command ?? path ?? capability ?? folder];
+function describeAction({ kind, command, code, path, capability, folder }: Data): unknown[] {
+  return [kind, command ?? code ?? path ?? capability ?? folder];
 }
 
 function textOf(value: unknown): string {

@@ -11,6 +11,7 @@ import { Processes } from "./live/processes.ts";
 import { type ForwardedPort, type ForwardOptions, Ports } from "./network/ports.ts";
 import type { SandboxProxy } from "./network/proxy.ts";
 import type { CommonOptions, Snapshot } from "./options.ts";
+import { resolvePath } from "./paths.ts";
 import { parseOptions, probeBackend } from "./settings.ts";
 import { takeSnapshot } from "./snapshot.ts";
 import { validate } from "./validate.ts";
@@ -144,6 +145,12 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
   /** The live sandbox, its driver and its shell state, beneath all interceptors. It starts or reconnects as needed. */
   session(): Promise<Session> {
     return this.#lifecycle.session();
+  }
+
+  /** The absolute folder that the first command runs in, wherever later ones have gone. */
+  async firstFolder(): Promise<string> {
+    const { sandbox, driver } = await this.session();
+    return resolvePath(this.#options.cwd ?? this.#lifecycle.defaultCwd ?? sandbox.cwd ?? ".", driver.target);
   }
 
   /** Keeps the idle limit from ending the sandbox until the result is disposed of, for work done on the session. */

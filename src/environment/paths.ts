@@ -8,3 +8,14 @@ export function resolvePath(path: string, { cwd, home }: { cwd: string; home: st
   const [base, rest] = path === "~" || path.startsWith("~/") ? [home, path.slice(2)] : [cwd, path];
   return rest === "" || rest === "." ? base : `${base.replace(/\/$/, "")}/${rest.replace(/^\.\//, "")}`;
 }
+
+/** The part of the absolute path `inner` that lies below `outer`: empty if they are the same, undefined if it is outside. */
+export function pathBelow(outer: string, inner: string): string | undefined {
+  const [folder, path] = [posix.join(outer, "/"), posix.join(inner, "/")];
+  return path.startsWith(folder) ? path.slice(folder.length, -1) : undefined;
+}
+
+/** Whether an absolute path is `folder`, or lies beneath it. */
+export function isWithin(path: string, folder: string): boolean {
+  return pathBelow(folder, path) !== undefined;
+}

@@ -29,12 +29,12 @@ export function freezePlan(
   capabilities: readonly Omit<Capability, "handler">[],
   grants: Pick<Plan, "limits" | "workspace" | "subprocess">,
 ): Plan {
-  const planned = capabilities.map(describe).sort((a, b) => (a.name < b.name ? -1 : 1));
+  const planned = capabilities.map(describeCapability).sort((a, b) => (a.name < b.name ? -1 : 1));
   const text = JSON.stringify({ version: 1, capabilities: planned, ...grants });
   return Object.freeze({ ...JSON.parse(text, (_, value) => Object.freeze(value)), hash: digestOf(text) });
 }
 
-function describe(capability: Omit<Capability, "handler">): PlannedCapability {
+export function describeCapability(capability: Omit<Capability, "handler">): PlannedCapability {
   const { name, description = null, effects = true, timeoutMs = null, maxCalls = null } = capability;
   const input = toJsonSchema(capability.input, "input");
   const output = capability.output ? toJsonSchema(capability.output, "output") : null;

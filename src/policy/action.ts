@@ -16,6 +16,19 @@ export interface FileAction {
   path: string;
 }
 
+/** A model's look at a file or a folder outside the work folder. */
+export interface ReadAction {
+  kind: "read";
+  /** Absolute, and with no link in it. */
+  path: string;
+}
+
+/** A model's Python program, where the Guest would not be confined. */
+export interface RunAction {
+  kind: "run";
+  code: string;
+}
+
 export interface CapabilityAction {
   kind: "call";
   executionId: string;
@@ -32,7 +45,12 @@ export interface WorkspaceAction {
 }
 
 /** What the policy rules on. It is plain data, and its text is the actor's, so it is not to be trusted. */
-export type Action = CommandAction | FileAction | CapabilityAction | WorkspaceAction;
+export type Action = CommandAction | FileAction | ReadAction | RunAction | CapabilityAction | WorkspaceAction;
+
+/** Whether an approver may put something else in its place. */
+export function isEditable(action: Action): action is CommandAction | FileAction | CapabilityAction {
+  return ["command", "write", "remove", "call"].includes(action.kind);
+}
 
 /** What "for the session" covers: this very command in this folder, this file, this capability, these files. */
 export function memoryKeys(action: Action): string[] {
@@ -41,6 +59,8 @@ export function memoryKeys(action: Action): string[] {
       const { command, cwd, live, hasInput, variables } = action;
       return hasInput || variables.length > 0 ? [] : [JSON.stringify([live ? "spawn" : "execute", cwd, command])];
     }
+    case "run":
+      return [JSON.stringify(["run", action.code])];
     case "call":
       return [JSON.stringify(["call", action.capability])];
     case "export":

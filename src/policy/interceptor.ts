@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { abortable } from "../environment/abort.ts";
 import type { BaseEnvironment } from "../environment/base.ts";
-import { GuesthouseError, hasCode } from "../environment/errors.ts";
+import { hasCode } from "../environment/errors.ts";
 import { checkCommand } from "../environment/execute.ts";
 import type { ExecuteCall, Interceptor, SpawnCall } from "../environment/interceptor.ts";
 import { pathSchema } from "../environment/options.ts";
@@ -9,16 +9,16 @@ import { validate } from "../environment/validate.ts";
 import type { CommandAction, FileAction } from "./action.ts";
 import type { Finding, Part } from "./findings.ts";
 import type { Policy, Question } from "./policy.ts";
+import { refusalOf } from "./refusal.ts";
+import type { Rule } from "./rules.ts";
 import { SandboxPaths } from "./sandbox-paths.ts";
 
 const commandEditSchema = z.strictObject({ command: z.string() });
 const pathEditSchema = z.strictObject({ path: pathSchema });
 
-const NOUNS = { command: "command", write: "write", remove: "removal" };
-
-/** Puts commands, writes and removals to the policy. `defaultCwd` is what the environment is started with. */
-export function policyInterceptor(environment: BaseEnvironment, policy: Policy, defaultCwd?: string): Interceptor {
-  const gate = new Gate(policy, new SandboxPaths(environment, defaultCwd));
+/** Puts commands, writes, removals and a model's reads to the policy. */
+export function policyInterceptor(environment: BaseEnvironment, policy: Policy, _defaultCwd?: string): Interceptor {
+  const gate = new Gate(policy, new SandboxPaths(environment));
   return {
     async execute(call, next) {
       const admitted = await gate.admitCommand(call).catch((error: unknown) => {
@@ -31,9 +31,8 @@ export function policyInterceptor(environment: BaseEnvironment, policy: Policy, 
     spawn: async (call, next) => next(await gate.admitCommand(call)),
     async files(call, next) {
       const { action, path } = call;
-      return next(
-        action === "write" || action === "remove" ? { action, path: await gate.admitFile(action, path) } : call,
-      );
+      const changes = action === "write" || action === "remove";
+      return next({ action, path: await (changes ? gate.admitFile(action, path) : gate.admitRead(path)) });
     },
     close: async () => policy.close(),
   };
@@ -76,6 +75,20 @@ class Gate {
     return edit ? this.admitFile(kind, edit.path, edit.known) : path;
   }
 
+  /** Without this, a model that must ask to run `cat ~/.ssh/id_rsa` could simply read the file. */
+  async admitRead(given: string): Promise<string> {
+    const { actor } = this.#policy;
+    if (this.#policy.fallbackFor(actor, "read") === "allow") return given;
+    const path = await this.#paths.absolute(given);
+    // What may be written may be read. A rule against a write says nothing of a read.
+    const rules = this.#policy.rulesFor(actor, "path").filter(({ ruling }) => ruling === "allow");
+    const [part] = await this.#paths.parts([path], "write", rules);
+    if (part && (await this.#paths.isInWorkFolder(part.text))) return path;
+    const parts = part ? [{ ...part, match: (rule: Rule) => (rules.includes(rule) ? part.match(rule) : "no") }] : [];
+    await this.#policy.require({ action: { kind: "read", path: part?.text ?? path }, parts, actor });
+    return path;
+  }
+
   async #commandParts(action: CommandAction, variables: Record<string, string>): Promise<Part[]> {
     const rules = this.#policy.rulesFor(this.#policy.actor, "command", "path");
     if (rules.length === 0) return [{ subject: "command", text: action.command, match: () => "no" }];
@@ -87,17 +100,11 @@ class Gate {
     question: Omit<Question, "actor"> & { action: CommandAction | FileAction },
     editSchema: z.ZodType<Edit>,
   ): Promise<(Edit & { known: Finding[] }) | undefined> {
-    const { outcome, by, approval, reasons, findings } = await this.#policy.decide({
-      ...question,
-      actor: this.#policy.actor,
-    });
+    const decision = await this.#policy.decide({ ...question, actor: this.#policy.actor });
+    const { outcome, approval, findings } = decision;
     if (outcome === "allowed") return undefined;
-    if (approval?.decision === "edit") {
-      const edit = validate(editSchema, approval.arguments, "edit by the approver", "denied");
-      return { ...edit, known: [...(question.known ?? []), ...findings] };
-    }
-    const noun = NOUNS[question.action.kind];
-    if (by === "cancelled") throw new GuesthouseError("cancelled", `The ${noun} was cancelled before it was approved.`);
-    throw new GuesthouseError("denied", `The ${noun} was denied. ${reasons.join(" ")}`);
+    if (approval?.decision !== "edit") throw refusalOf(decision);
+    const edit = validate(editSchema, approval.arguments, "edit by the approver", "denied");
+    return { ...edit, known: [...(question.known ?? []), ...findings] };
   }
 }

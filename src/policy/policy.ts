@@ -13,6 +13,7 @@ import {
   unanswered,
 } from "./approval.ts";
 import { type Finding, findingsFor, type Part, reasonsFor, strictest } from "./findings.ts";
+import { refusalOf } from "./refusal.ts";
 import { listRules, type PolicyOptions, policySchema, type Rule, type Ruling } from "./rules.ts";
 
 export interface PolicyDecision extends Omit<ApprovalRequest, "canRemember"> {
@@ -101,6 +102,12 @@ export class Policy {
     const decision = { ...request, ...settlement, reasons: reason ? [...reasons, reason] : reasons };
     await this.#emit({ type: "decided", ...decision });
     return { ...decision, findings: deciding };
+  }
+
+  /** For an action that cannot be edited. It throws unless the action is allowed. */
+  async require(question: Question): Promise<void> {
+    const decision = await this.decide(question);
+    if (decision.outcome !== "allowed") throw refusalOf(decision);
   }
 
   async #ask(

@@ -1,11 +1,9 @@
 import { posix } from "node:path";
-import { after } from "../environment/abort.ts";
 import type { BaseEnvironment } from "../environment/base.ts";
 import { GuesthouseError } from "../environment/errors.ts";
-import { resolvePath } from "../environment/paths.ts";
-import { quoteAll } from "../environment/shell/quote.ts";
-import { readScript } from "../environment/shell/script.ts";
-import { cwdOf, emptyState } from "../environment/shell/state.ts";
+import { isWithin, resolvePath } from "../environment/paths.ts";
+import { runScript } from "../environment/shell/run-script.ts";
+import { cwdOf } from "../environment/shell/state.ts";
 import { MiB } from "../environment/units.ts";
 import type { FileAction } from "./action.ts";
 import type { Match, Part } from "./findings.ts";
@@ -24,18 +22,27 @@ interface RealPath {
 /** Finds out where the sandbox's paths lead, so that a rule on a file holds by whatever name it is reached. */
 export class SandboxPaths {
   readonly #environment: BaseEnvironment;
-  readonly #defaultCwd: string | undefined;
   /** Resolved once, so that putting a link in place of an allowed folder does not widen the rule. */
   readonly #patterns = new Map<Rule, { written: PathPattern; real: PathPattern }>();
+  #workFolder: string | null | undefined;
 
-  constructor(environment: BaseEnvironment, defaultCwd: string | undefined) {
+  constructor(environment: BaseEnvironment) {
     this.#environment = environment;
-    this.#defaultCwd = defaultCwd;
   }
 
   async absolute(path: string, cwd?: string): Promise<string> {
     const { state, driver } = await this.#environment.session();
     return resolvePath(path, { cwd: cwd ?? cwdOf(state), home: driver.target.home });
+  }
+
+  /** Whether a real path lies in the first command's folder. One that holds the whole home is no work folder. */
+  async isInWorkFolder(path: string): Promise<boolean> {
+    if (this.#workFolder === undefined) {
+      const { driver } = await this.#environment.session();
+      const [first, home] = await this.#follow([await this.#environment.firstFolder(), driver.target.home]);
+      this.#workFolder = first && home && !isWithin(home.path, first.path) ? first.path : null;
+    }
+    return this.#workFolder !== null && isWithin(path, this.#workFolder);
   }
 
   /** One part for each absolute path. Its text is the real path. */
@@ -63,8 +70,8 @@ export class SandboxPaths {
 
   async #anchor(rules: Rule[]): Promise<void> {
     if (rules.length === 0) return;
-    const { sandbox, driver } = await this.#environment.session();
-    const cwd = resolvePath(this.#environment.options.cwd ?? this.#defaultCwd ?? sandbox.cwd ?? ".", driver.target);
+    const { driver } = await this.#environment.session();
+    const cwd = await this.#environment.firstFolder();
     const patterns = rules.map((rule) => ({ rule, written: pathPattern(rule, { cwd, home: driver.target.home }) }));
     const bases = await this.#follow(patterns.map(({ written }) => written.base));
     for (const [index, { rule, written }] of patterns.entries()) {
@@ -92,23 +99,10 @@ export class SandboxPaths {
 
   async #ask(paths: string[]): Promise<string[]> {
     const { driver } = await this.#environment.session();
-    const stop = new AbortController();
-    using _ = after(this.#environment.options.linkTimeoutMs, () => stop.abort());
-    const chunks: Buffer[] = [];
-    let size = 0;
-    const { returncode, interrupted } = await driver.run({
-      command: `set -- ${quoteAll(paths)}\n${readScript("real-path")}`,
-      state: emptyState(),
-      inherit: true,
-      signal: stop.signal,
-      onOutput(stream, chunk) {
-        size += chunk.length;
-        if (size > MAX_REPLY_BYTES) stop.abort();
-        else if (stream === "stdout") chunks.push(chunk);
-      },
-    });
-    const lines = Buffer.concat(chunks).toString().split("\0").slice(0, -1);
-    if (returncode !== 0 || interrupted || lines.length !== paths.length) throw unresolved();
+    const bounds = { maxBytes: MAX_REPLY_BYTES, timeoutMs: this.#environment.options.linkTimeoutMs };
+    const { stdout, returncode, stopped } = await runScript(driver, "real-path", paths, bounds);
+    const lines = stdout.toString().split("\0").slice(0, -1);
+    if (returncode !== 0 || stopped || lines.length !== paths.length) throw unresolved();
     return lines;
   }
 }

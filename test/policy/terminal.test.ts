@@ -2,9 +2,9 @@ import { execFileSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { describeRequest } from "../../src/cli/approve.ts";
 import { until } from "../../src/conformance/case.ts";
 import { quoteAll } from "../../src/environment/shell/quote.ts";
+import { describeRequest } from "../../src/policy/describe.ts";
 import { cli, cliPath, project } from "../support/cli.ts";
 import { describeWith } from "../support/lab.ts";
 

@@ -38,7 +38,8 @@ export class RecentOutput {
   }
 }
 
-function unfinishedBytes(bytes: Buffer): number {
+/** How many bytes at the end belong to a UTF-8 character that is not yet whole. */
+export function unfinishedBytes(bytes: Buffer): number {
   const last = bytes.subarray(-3);
   const decoder = new StringDecoder();
   decoder.write(last);

@@ -1,0 +1,20 @@
+# shellcheck shell=sh
+# Prints the lines that match $3 in the text files at or below $1 whose names match $2. The rest are flags for grep.
+# It follows no link below $1. Exit code 2 means that the pattern is wrong.
+
+export LC_ALL=C
+path=$1 glob=$2 pattern=$3
+shift 3
+grep "$@" -e "$pattern" /dev/null
+[ $? -le 1 ] || exit 2
+# A NUL after the name is the only sure end of it, but busybox cannot print one.
+if echo x | grep --null -q x 2>/dev/null; then set -- "$@" --null; fi
+if [ -d "$path" ]; then
+  cd "$path" || exit 1
+  find . -type d \( -name .git -o -name node_modules \) -prune -o \
+    -type f -name "$glob" -exec grep -HnIs "$@" -e "$pattern" -- {} +
+else
+  cd "${path%/*}/" || exit 1
+  grep -HnI "$@" -e "$pattern" -- "./${path##*/}"
+fi
+exit 0

@@ -1,0 +1,50 @@
+import { after, onAbort } from "../abort.ts";
+import type { Driver } from "../driver.ts";
+import { HeadAndTail } from "../head-and-tail.ts";
+import { KiB } from "../units.ts";
+import { quoteAll } from "./quote.ts";
+import { readScript } from "./script.ts";
+import { emptyState } from "./state.ts";
+
+interface Bounds {
+  maxBytes: number;
+  timeoutMs: number;
+  signal?: AbortSignal;
+}
+
+export interface ScriptReply {
+  /** At most `maxBytes` of it. */
+  stdout: Buffer;
+  stderr: string;
+  returncode: number;
+  /** Why the script was ended, if it was. */
+  stopped: "too_large" | "timed_out" | "cancelled" | null;
+}
+
+/** Runs one of our own `shell/` scripts. It passes no interceptor, and no function or variable of the user's sways it. */
+export async function runScript(driver: Driver, name: string, args: string[], bounds: Bounds): Promise<ScriptReply> {
+  const stop = new AbortController();
+  using _timeout = after(bounds.timeoutMs, () => stop.abort("timed_out"));
+  using _cancel = onAbort(bounds.signal, () => stop.abort("cancelled"));
+  const chunks: Buffer[] = [];
+  const stderr = new HeadAndTail(2 * KiB);
+  let size = 0;
+  const { returncode, interrupted } = await driver.run({
+    command: `set -- ${quoteAll(args)}\n${readScript(name)}`,
+    state: emptyState(),
+    inherit: true,
+    signal: stop.signal,
+    onOutput(stream, chunk) {
+      if (stream === "stderr") return stderr.add(chunk);
+      if (size <= bounds.maxBytes) chunks.push(chunk);
+      size += chunk.length;
+      if (size > bounds.maxBytes) stop.abort("too_large");
+    },
+  });
+  return {
+    stdout: Buffer.concat(chunks, Math.min(size, bounds.maxBytes)),
+    stderr: stderr.text().trim(),
+    returncode,
+    stopped: interrupted || size > bounds.maxBytes ? stop.signal.reason : null,
+  };
+}

@@ -1,0 +1,80 @@
+import { z } from "zod";
+import { GuesthouseError } from "../environment/errors.ts";
+import { pathSchema } from "../environment/options.ts";
+import { formatSize, MiB } from "../environment/units.ts";
+import { actAsUser } from "../policy/actor.ts";
+import { locate } from "./reading.ts";
+import { defineTool, resultSchema, type ToolContext } from "./tool.ts";
+
+const MAX_FILE_BYTES = 64 * MiB;
+
+const editSchema = z.strictObject({
+  path: pathSchema.describe("Absolute, or from the shell's current folder."),
+  oldText: z.string().min(1).describe("The text to replace, exactly as the file has it, indentation included."),
+  newText: z.string().describe("What takes its place. It may be empty."),
+  replaceAll: z.boolean().default(false).describe("Replace every occurrence, where otherwise there must be just one."),
+});
+
+type Edit = z.output<typeof editSchema>;
+
+export const editFile = defineTool({
+  name: "edit_file",
+  title: "Edit a file",
+  description:
+    "Replace exact text in a file in the sandbox. oldText must occur exactly once, so include enough of the lines " +
+    "around it, or set replaceAll. The rest of the file, and its kind of line ending, stay as they are.",
+  changes: "one_file",
+  input: editSchema,
+  output: resultSchema.extend({ path: z.string(), replacements: z.int() }),
+
+  async run(edit, context) {
+    using _ = await context.writing.enter(context.signal);
+    const { path } = await locate(edit.path, context);
+    const before = await readWhole(path, context);
+    const { bytes, replacements } = applyEdit(before, { ...edit, path });
+    // This runs only once the write is approved, which may be minutes after the read.
+    async function* unlessChanged() {
+      if (before.equals(await readWhole(path, context))) yield bytes;
+      else throw new GuesthouseError("EBUSY", `${path} changed meanwhile, and was left as it is. Read it again.`);
+    }
+    await context.environment.files.write(path, unlessChanged());
+    return { path, replacements, truncated: false, notice: null };
+  },
+
+  show: ({ path, replacements }) => ({ facts: { path, replacements } }),
+});
+
+async function readWhole(path: string, { environment }: ToolContext): Promise<Buffer> {
+  const bytes = await actAsUser(() => environment.files.read(path, { length: MAX_FILE_BYTES + 1 }));
+  if (bytes.length <= MAX_FILE_BYTES) return bytes;
+  throw tooLarge(path);
+}
+
+/** It works on bytes, as latin1, so that whatever is not UTF-8 in the rest of the file survives. */
+function applyEdit(
+  file: Buffer,
+  { path, oldText, newText, replaceAll }: Edit,
+): { bytes: Buffer; replacements: number } {
+  const text = file.toString("latin1");
+  const isCrlf = text.includes("\r\n") && !/(?<!\r)\n/.test(text);
+  const asInFile = (typed: string) => Buffer.from(isCrlf ? typed.replace(/\r?\n/g, "\r\n") : typed).toString("latin1");
+  const [old, replacement] = [asInFile(oldText), asInFile(newText)];
+  const first = text.indexOf(old);
+  if (first === -1) {
+    const fix = "Read the file, and copy the text exactly, white space included.";
+    throw new GuesthouseError("invalid_argument", `oldText does not occur in ${path}. ${fix}`);
+  }
+  if (!replaceAll && text.includes(old, first + 1)) {
+    const fix = "Include more of the lines around it, or set replaceAll.";
+    throw new GuesthouseError("invalid_argument", `oldText occurs more than once in ${path}. ${fix}`);
+  }
+  const pieces = text.split(old);
+  const replacements = pieces.length - 1;
+  if (text.length + replacements * (replacement.length - old.length) > MAX_FILE_BYTES) throw tooLarge(path);
+  return { bytes: Buffer.from(pieces.join(replacement), "latin1"), replacements };
+}
+
+function tooLarge(path: string): GuesthouseError {
+  const limit = formatSize(MAX_FILE_BYTES);
+  return new GuesthouseError("limit_exceeded", `edit_file takes files up to ${limit}. Change ${path} with execute.`);
+}

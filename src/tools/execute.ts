@@ -1,0 +1,60 @@
+import { z } from "zod";
+import { pathSchema, textSchema } from "../environment/options.ts";
+import { formatSize, millisecondsSchema } from "../environment/units.ts";
+import { whereTheRestIs } from "./spills.ts";
+import { defineTool, noticeOf, resultSchema, spillPathSchema } from "./tool.ts";
+
+export const execute = defineTool({
+  name: "execute",
+  title: "Run a shell command",
+  description:
+    "Run a shell command in the sandbox and wait for it to end. The current folder, exported variables and functions " +
+    "carry over to the next command. There is no terminal, and stdin is empty unless you give it. A command that " +
+    "fails is a normal result: check returncode. For a server, an interactive program or very long work, use " +
+    "start_process.",
+  changes: "anything",
+  input: z.strictObject({
+    command: textSchema.describe("Shell text, run by bash, or by sh where there is none."),
+    cwd: pathSchema.optional().describe("The folder for this command only."),
+    stdin: z.string().optional().describe("Text for the command's standard input."),
+    timeoutMs: millisecondsSchema.optional().describe("Stop the command sooner than the sandbox's own limit would."),
+  }),
+  output: resultSchema.extend({
+    output: z.string().describe("Both streams, as they arrived."),
+    stdout: z.string(),
+    stderr: z.string(),
+    returncode: z.int(),
+    status: z.enum(["exited", "timed_out", "cancelled"]),
+    cwd: z.string().describe("The folder that the next command will run in."),
+    spillPath: spillPathSchema,
+    outputBytes: z.number().describe("How much the command wrote in all."),
+    durationMs: z.number(),
+  }),
+
+  async run({ command, timeoutMs: wanted, ...options }, { environment, spills, maxResultBytes, signal, onOutput }) {
+    const limit = environment.options.timeoutMs;
+    const timeoutMs = Math.min(wanted ?? limit, limit);
+    const result = await environment.execute(command, {
+      ...options,
+      timeoutMs,
+      signal,
+      maxOutputBytes: maxResultBytes,
+      onStdout: onOutput && ((text: string) => onOutput("stdout", text)),
+      onStderr: onOutput && ((text: string) => onOutput("stderr", text)),
+    });
+    const { status, truncated, outputBytes, spillPath } = result;
+    spills.remember(spillPath);
+    const notice = noticeOf(
+      result.notice,
+      wanted !== undefined && wanted > limit && `timeoutMs was lowered to this sandbox's limit of ${limit}.`,
+      status === "timed_out" &&
+        `The command timed out after ${timeoutMs / 1000} s and was stopped. For longer work, use start_process.`,
+      status === "cancelled" && "The command was cancelled.",
+      truncated && `The output of ${formatSize(outputBytes)} was cut to its start and its end.`,
+      truncated && whereTheRestIs(spillPath),
+    );
+    return { ...result, notice };
+  },
+
+  show: ({ returncode, status, cwd, output }) => ({ facts: { returncode, status, cwd }, content: output }),
+});

@@ -1,0 +1,45 @@
+import type { BaseEnvironment } from "../environment/base.ts";
+import { GuesthouseError } from "../environment/errors.ts";
+import type { SpawnOptions } from "../environment/live/options.ts";
+import type { LiveProcess } from "../environment/live/process.ts";
+
+export interface OwnProcess {
+  process: LiveProcess;
+  /** How far the model has read its output. */
+  offset: number;
+}
+
+/** The live processes that one session started. Those of the user, or of another session, are unknown to it. */
+export class OwnProcesses {
+  readonly #environment: BaseEnvironment;
+  readonly #own = new WeakMap<LiveProcess, OwnProcess>();
+
+  constructor(environment: BaseEnvironment) {
+    this.#environment = environment;
+  }
+
+  async start(command: string, options: SpawnOptions): Promise<OwnProcess> {
+    const own = { process: await this.#environment.spawn(command, options), offset: 0 };
+    this.#own.set(own.process, own);
+    return own;
+  }
+
+  get(id: string): OwnProcess {
+    const all = this.#list();
+    const found = all.find(({ process }) => process.id === id);
+    if (found) return found;
+    const known = all.map(({ process }) => `${process.id} (${process.status})`).join(", ") || "none";
+    throw new GuesthouseError("invalid_argument", `There is no process ${JSON.stringify(id)}. Yours are: ${known}.`);
+  }
+
+  async endAll(): Promise<void> {
+    const running = this.#list().filter(({ process }) => process.status === "running");
+    for (const { process } of running) process.kill();
+    // One that was lost with its link has ended too.
+    await Promise.allSettled(running.map(({ process }) => process.wait()));
+  }
+
+  #list(): OwnProcess[] {
+    return this.#environment.processes.list().flatMap((process) => this.#own.get(process) ?? []);
+  }
+}

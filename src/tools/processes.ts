@@ -1,0 +1,154 @@
+import { z } from "zod";
+import { abortable } from "../environment/abort.ts";
+import { GuesthouseError, hasCode } from "../environment/errors.ts";
+import { waitFor } from "../environment/live/wait.ts";
+import { pathSchema, textSchema } from "../environment/options.ts";
+import { formatSize } from "../environment/units.ts";
+import type { OwnProcess } from "./own-processes.ts";
+import { defineTool, noticeOf, resultSchema, type ToolContext } from "./tool.ts";
+
+const GLANCE_MS = 500;
+const WAIT_MS = 30_000;
+
+const idSchema = z.string().max(100).describe("As start_process gave it.");
+
+const waitSchema = z.strictObject({
+  waitFor: z
+    .string()
+    .regex(/^[^\r\n]{1,1000}$/, "expected up to 1,000 characters of one line")
+    .optional()
+    .describe("Return as soon as the new output holds this text, such as a prompt."),
+  waitMs: z
+    .int()
+    .min(0)
+    .max(600_000)
+    .optional()
+    .describe(`The longest wait for that text, or for the end: ${GLANCE_MS}, or with waitFor ${WAIT_MS}.`),
+});
+
+const output = resultSchema.extend({
+  id: z.string(),
+  status: z.enum(["running", "exited", "timed_out", "cancelled", "lost"]),
+  returncode: z.int().nullable(),
+  output: z.string().describe("What both streams have printed since the last call."),
+  missedBytes: z.number().describe("How much output came before that, and is no longer kept."),
+});
+
+type Report = z.output<typeof output>;
+
+function show({ id, status, returncode, output }: Report) {
+  return { facts: { id, status, returncode }, content: output };
+}
+
+export const startProcess = defineTool({
+  name: "start_process",
+  title: "Start a process",
+  description:
+    "Start a shell command that keeps running in the sandbox, such as a server, a long build or an interpreter, and " +
+    "get its id and first output. It starts with the shell's folder and variables, and has no time limit. Go on " +
+    "with read_process, write_process and stop_process.",
+  changes: "anything",
+  input: z.strictObject({
+    command: textSchema.describe("Shell text. Do not end it with &."),
+    cwd: pathSchema.optional().describe("The folder for this process only."),
+    pty: z.boolean().default(false).describe("Give it a terminal, for a program that prompts or buffers without one."),
+    ...waitSchema.shape,
+  }),
+  output,
+  async run({ command, cwd, pty, ...wait }, context) {
+    const own = await context.processes.start(command, { cwd, pty });
+    // A caller that cancels never learns the id.
+    return watch(own, wait, context).finally(() => context.signal.aborted && own.process.kill());
+  },
+  show,
+});
+
+export const readProcess = defineTool({
+  name: "read_process",
+  title: "Read a process's output",
+  description:
+    "Get a process's status, and what it has printed since you last looked. To wait for it to end or to print " +
+    "something, set waitMs or waitFor rather than calling again and again.",
+  changes: "nothing",
+  input: z.strictObject({ id: idSchema, ...waitSchema.shape }),
+  output,
+  run: async ({ id, ...wait }, context) => watch(context.processes.get(id), wait, context),
+  show,
+});
+
+export const writeProcess = defineTool({
+  name: "write_process",
+  title: "Feed a process",
+  description:
+    "Send text to a process's standard input, and get what it prints next. End a line with \\n. On a terminal, " +
+    "\\u0003 is Ctrl-C.",
+  changes: "anything",
+  input: z.strictObject({
+    id: idSchema,
+    input: z.string().default("").describe("Sent exactly as it is."),
+    end: z.boolean().default(false).describe("Close the input afterwards."),
+    ...waitSchema.shape,
+  }),
+  output,
+  async run({ id, input, end, ...wait }, context) {
+    const own = context.processes.get(id);
+    const { process } = own;
+    if (process.status !== "running") {
+      throw new GuesthouseError("process_ended", `${id} has ended, and took no input. Read it with read_process.`);
+    }
+    const sent = Promise.all([process.write(input), end && process.end()]);
+    const taken = await within(WAIT_MS, context, (signal) => abortable(sent, signal));
+    const report = await watch(own, wait, context);
+    return { ...report, notice: noticeOf(!taken && "It has not yet read all of the input.", report.notice) };
+  },
+  show,
+});
+
+export const stopProcess = defineTool({
+  name: "stop_process",
+  title: "Stop a process",
+  description: "End a process and all that it started, and get its last output.",
+  changes: "one_process",
+  input: z.strictObject({ id: idSchema }),
+  output,
+  async run({ id }, context) {
+    const own = context.processes.get(id);
+    if (own.process.status === "running") own.process.kill();
+    return watch(own, { waitMs: WAIT_MS }, context);
+  },
+  show,
+});
+
+async function watch(own: OwnProcess, wait: z.output<typeof waitSchema>, context: ToolContext): Promise<Report> {
+  const { process } = own;
+  const { waitFor: text, waitMs = text === undefined ? GLANCE_MS : WAIT_MS } = wait;
+  const came = await within(Math.max(waitMs, 1), context, (signal) =>
+    text === undefined
+      ? abortable(process.wait(), signal)
+      : process.waitForOutput(text, { offset: own.offset, timeoutMs: waitMs + 1, signal }),
+  );
+  // Its last changes are pulled, and its end is recorded, before the model hears of it.
+  if (process.status !== "running") await process.wait();
+  const { output, offset, missedBytes } = process.read({ offset: own.offset, maxBytes: context.maxResultBytes });
+  own.offset = offset;
+  const hasMore = process.read({ offset, maxBytes: 4 }).output !== "";
+  const notice = noticeOf(
+    text !== undefined && !came && `${JSON.stringify(text)} did not appear.`,
+    text !== undefined && !came && process.status === "running" && `The wait timed out after ${waitMs / 1000} s.`,
+    missedBytes > 0 && `${formatSize(missedBytes)} of earlier output was cut. To keep all, send it to a file.`,
+    hasMore && "The output was cut. Call read_process for the rest.",
+  );
+  const { id, status, returncode } = process;
+  return { id, status, returncode, output, missedBytes, truncated: hasMore || missedBytes > 0, notice };
+}
+
+/** False if the time ran out, or the process ended, first. */
+function within(timeoutMs: number, { signal }: ToolContext, work: (signal: AbortSignal) => Promise<unknown>) {
+  return waitFor("the process", { timeoutMs, signal }, work).then(
+    () => true,
+    (error: unknown) => {
+      if (hasCode(error, "timed_out", "process_ended")) return false;
+      throw error;
+    },
+  );
+}

@@ -1,0 +1,77 @@
+import { z } from "zod";
+import { GuesthouseError } from "../environment/errors.ts";
+import { unfinishedBytes } from "../environment/live/recent-output.ts";
+import { pathSchema } from "../environment/options.ts";
+import { locate, look } from "./reading.ts";
+import { defineTool, noticeOf, resultSchema } from "./tool.ts";
+
+const NEWLINE = 0x0a;
+const lineSchema = z.int32().positive();
+const positionSchema = z.object({ startLine: z.int(), skipBytes: z.int() });
+
+type Position = z.infer<typeof positionSchema>;
+
+export const readFile = defineTool({
+  name: "read_file",
+  title: "Read a file",
+  description:
+    "Read a text file in the sandbox, whole or by a range of lines. The content is exact, with no line numbers " +
+    "added. A long file comes in pages: when the result has `next`, call again with those arguments.",
+  changes: "nothing",
+  input: z
+    .strictObject({
+      path: pathSchema.describe("Absolute, or from the shell's current folder."),
+      startLine: lineSchema.default(1).describe("The first line to read. Lines count from 1."),
+      endLine: lineSchema.optional().describe("The last line to read. By default, the file's last."),
+      skipBytes: z.int().nonnegative().default(0).describe("To go on inside a very long line, as `next` gives it."),
+    })
+    .refine(({ startLine, endLine = startLine }) => endLine >= startLine, "expected endLine at or after startLine"),
+  output: resultSchema.extend({
+    path: z.string(),
+    content: z.string(),
+    startLine: z.int(),
+    endLine: z.int().describe("The last line that the content reaches into."),
+    size: z.number().describe("Of the whole file, in bytes."),
+    next: positionSchema.nullable().describe("Where to go on, if the page was cut."),
+  }),
+
+  async run({ path: given, startLine, endLine, skipBytes }, context) {
+    const { path, type, size } = await locate(given, context);
+    if (type === "directory") throw new GuesthouseError("EISDIR", `${path} is a folder. Use list_files.`);
+    if (type !== "file") throw new GuesthouseError("EINVAL", `${path} is not a plain file. Use execute.`);
+    const limit = context.maxResultBytes;
+    // No more lines than bytes can fit.
+    const lines = Math.min((endLine ?? Number.POSITIVE_INFINITY) - startLine + 1, limit + 1);
+    const bytes = await look("read-lines", [path, startLine, lines, skipBytes, limit + 1].map(String), context);
+    if (bytes.includes(0) && !context.spills.has(path)) throw notText(path);
+
+    const { page, next } = cutPage(bytes, limit, { startLine, skipBytes });
+    const notice = noticeOf(
+      next && `The page was cut. To go on, call read_file again with ${JSON.stringify(next)}.`,
+      bytes.length === 0 && (size === 0 ? "The file is empty." : `The file ends before line ${startLine}.`),
+    );
+    const last = startLine + (page.length === 0 ? -1 : countNewlines(page.subarray(0, -1)));
+    return { path, content: page.toString(), startLine, endLine: last, size, next, truncated: next !== null, notice };
+  },
+
+  show: ({ path, startLine, endLine, size, content }) => ({ facts: { path, startLine, endLine, size }, content }),
+});
+
+/** Cuts after a line, or if the first one is too long, after a character. */
+function cutPage(bytes: Buffer, limit: number, from: Position): { page: Buffer; next: Position | null } {
+  if (bytes.length <= limit) return { page: bytes, next: null };
+  const lines = bytes.subarray(0, bytes.lastIndexOf(NEWLINE, limit - 1) + 1);
+  if (lines.length > 0)
+    return { page: lines, next: { startLine: from.startLine + countNewlines(lines), skipBytes: 0 } };
+  const page = bytes.subarray(0, limit - unfinishedBytes(bytes.subarray(0, limit)));
+  return { page, next: { startLine: from.startLine, skipBytes: from.skipBytes + page.length } };
+}
+
+function countNewlines(bytes: Buffer): number {
+  return bytes.reduce((count, byte) => count + Number(byte === NEWLINE), 0);
+}
+
+function notText(path: string): GuesthouseError {
+  const fix = "Look at it with execute, for example with file, od or iconv.";
+  return new GuesthouseError("EINVAL", `${path} holds NUL bytes, so it is binary or UTF-16. ${fix}`);
+}

@@ -1,0 +1,41 @@
+import type { FileInfo } from "../environment/driver.ts";
+import { cancelledError, GuesthouseError } from "../environment/errors.ts";
+import { resolvePath } from "../environment/paths.ts";
+import { runScript, type ScriptReply } from "../environment/shell/run-script.ts";
+import { cwdOf } from "../environment/shell/state.ts";
+import { MiB } from "../environment/units.ts";
+import { actAsUser } from "../policy/actor.ts";
+import type { ToolContext } from "./tool.ts";
+
+const MAX_REPLY_BYTES = 16 * MiB;
+
+/** Fixes a path, so that a `cd` in a parallel call cannot move it. */
+export async function absolute(path: string, { environment }: ToolContext): Promise<string> {
+  const { state, driver } = await environment.session();
+  return resolvePath(path, { cwd: cwdOf(state), home: driver.target.home });
+}
+
+/** The one step of a reading tool that passes the policy and sync. The rest may then go straight to the driver. */
+export async function locate(given: string, context: ToolContext): Promise<FileInfo & { path: string }> {
+  const path = await absolute(given, context);
+  const stat = () => context.environment.files.stat(path);
+  return { ...(await (context.spills.has(path) ? actAsUser(stat) : stat())), path };
+}
+
+/** Runs a script of ours that only reads, in the time that a command may take. */
+export async function runReader(script: string, args: string[], context: ToolContext): Promise<ScriptReply> {
+  const { environment, signal } = context;
+  const { driver } = await environment.session();
+  const bounds = { maxBytes: MAX_REPLY_BYTES, timeoutMs: environment.options.timeoutMs, signal };
+  const reply = await runScript(driver, script, args, bounds);
+  if (reply.stopped === "cancelled") throw cancelledError(signal.reason);
+  return reply;
+}
+
+/** As `runReader`, for a script whose answer counts only if it is whole. */
+export async function look(script: string, args: string[], context: ToolContext): Promise<Buffer> {
+  const { stdout, stderr, returncode, stopped } = await runReader(script, args, context);
+  if (stopped) throw new GuesthouseError("timed_out", `Reading ${args[0]} took too long, and was stopped.`);
+  if (returncode !== 0) throw new GuesthouseError("EACCES", `${args[0]} cannot be read: ${stderr}`);
+  return stdout;
+}

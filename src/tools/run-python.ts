@@ -1,0 +1,123 @@
+import { StringDecoder } from "node:string_decoder";
+import { z } from "zod";
+import type { OutputStream } from "../environment/driver.ts";
+import { HeadAndTail } from "../environment/head-and-tail.ts";
+import { runRequestSchema } from "../host/request.ts";
+import type { RunResponse } from "../host/response.ts";
+import { whereTheRestIs } from "./spills.ts";
+import { defineTool, noticeOf, type OutputListener, resultSchema, spillPathSchema, type ToolContext } from "./tool.ts";
+
+const MAX_LISTED = 100;
+const ENDINGS: Partial<Record<RunResponse["disposition"], string>> = {
+  not_started: "The program did not start.",
+  timed_out: "The program timed out and was stopped.",
+  cancelled: "The program was cancelled.",
+  ambiguous: "The program was cut off, and what it did is unknown. Check before you run it again.",
+};
+
+const output = resultSchema.extend({
+  disposition: z.enum(["completed", "not_started", "guest_error", "timed_out", "cancelled", "ambiguous"]),
+  result: z.unknown().describe("The JSON value that the program set. Null if it was too large to return."),
+  stdout: z.string(),
+  stderr: z.string(),
+  error: z
+    .object({ stage: z.string(), code: z.string(), message: z.string(), traceback: z.string().nullable() })
+    .nullable(),
+  receipts: z
+    .array(z.object({ sequence: z.int(), capability: z.string(), outcome: z.string(), code: z.string().nullable() }))
+    .describe(`The first ${MAX_LISTED} capability calls.`),
+  changes: z
+    .array(z.object({ path: z.string(), change: z.string(), status: z.string() }))
+    .describe(`The first ${MAX_LISTED} changes to the work folder.`),
+  executionId: z.string(),
+  durationMs: z.number(),
+  spillPath: spillPathSchema,
+});
+
+type Result = z.output<typeof output>;
+
+export const runPython = defineTool({
+  name: "run_python",
+  title: "Run a Python program",
+  description:
+    "Run a Python program in a fresh, confined interpreter, so nothing carries over between calls. Print what you " +
+    "want to see, or set `result` to a JSON value. Its current folder holds the files of the sandbox's work folder: " +
+    "open them by relative path. What it writes there is kept if it ends without an error. Expect no network, no " +
+    "other files and no subprocesses: for those, use execute.",
+  changes: "work_folder",
+  input: runRequestSchema.pick({ code: true, inputs: true }),
+  output,
+
+  async run(request, context) {
+    const { python, signal, onOutput } = context;
+    const [onStdout, onStderr] = (["stdout", "stderr"] as const).map((stream) => onOutput && asText(stream, onOutput));
+    return toResult(await python.run(request, { signal, onStdout, onStderr }), context);
+  },
+
+  show: ({ disposition, ...response }) => ({ facts: { disposition }, content: render(response) }),
+});
+
+function asText(stream: OutputStream, onOutput: OutputListener): (chunk: Buffer) => Promise<void> {
+  const decoder = new StringDecoder();
+  return async (chunk) => {
+    const text = decoder.write(chunk);
+    if (text) await onOutput(stream, text);
+  };
+}
+
+/** Keeps each part of the response within the size of a result, and spills the whole if any part was over it. */
+async function toResult(response: RunResponse, { spills, maxResultBytes }: ToolContext): Promise<Result> {
+  const { disposition, error, receipts, changes, executionId, metrics } = response;
+  const cut = (text: string) => {
+    const kept = new HeadAndTail(maxResultBytes);
+    kept.add(Buffer.from(text));
+    return kept.text();
+  };
+  const resultFits = Buffer.byteLength(JSON.stringify(response.result ?? null)) <= maxResultBytes;
+  const kept = {
+    result: resultFits ? response.result : null,
+    stdout: cut(response.stdout),
+    stderr: cut(response.stderr),
+    error: error && { ...error, message: cut(error.message), traceback: error.traceback && cut(error.traceback) },
+    changes: changes.slice(0, MAX_LISTED).map(({ path, change, status }) => ({ path, change, status })),
+  };
+  const whole = render(response);
+  const truncated = whole !== render(kept);
+  const spillPath = truncated ? await spills.save(whole) : null;
+  const lostMiddle = [
+    metrics.stdoutBytes > Buffer.byteLength(response.stdout),
+    metrics.stderrBytes > Buffer.byteLength(response.stderr),
+  ];
+  return {
+    disposition,
+    ...kept,
+    receipts: receipts
+      .slice(0, MAX_LISTED)
+      .map(({ sequence, capability, outcome, code }) => ({ sequence, capability, outcome, code })),
+    executionId,
+    durationMs: metrics.durationMs,
+    spillPath,
+    truncated: truncated || lostMiddle.includes(true),
+    notice: noticeOf(
+      ENDINGS[disposition],
+      lostMiddle.includes(true) && "It printed too much to keep, so the middle is lost. Write such output to a file.",
+      receipts.length > MAX_LISTED && `It made ${receipts.length} calls, and the first ${MAX_LISTED} are listed.`,
+      !resultFits && "The result is too large to return.",
+      truncated && `The response was cut. ${whereTheRestIs(spillPath)}`,
+    ),
+  };
+}
+
+function render(response: Pick<Result, "result" | "stdout" | "stderr" | "error" | "changes">): string {
+  const { result = null, stdout, stderr, error, changes } = response;
+  const sections = {
+    stdout,
+    stderr,
+    result: result === null ? "" : JSON.stringify(result, null, 1),
+    error: error ? (error.traceback ?? `${error.code}: ${error.message}`) : "",
+    changes: changes.map(({ path, change, status }) => `${change} ${path}: ${status}`).join("\n"),
+  };
+  return Object.entries(sections)
+    .flatMap(([name, text]) => (text ? [`[${name}]\n${text.replace(/\n$/, "")}\n`] : []))
+    .join("");
+}

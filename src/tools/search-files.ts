@@ -1,0 +1,81 @@
+import { z } from "zod";
+import { GuesthouseError } from "../environment/errors.ts";
+import { pathSchema, textSchema } from "../environment/options.ts";
+import { locate, runReader } from "./reading.ts";
+import { defineTool, noticeOf, resultSchema, spillPathSchema } from "./tool.ts";
+
+const MAX_LINE_LENGTH = 500;
+const STOPS = {
+  too_large: "The search stopped early, with too many matches. Narrow it.",
+  timed_out: "The search timed out, so there may be more matches. Narrow it.",
+};
+
+const matchSchema = z.object({
+  path: z.string().describe("Relative to the folder that was searched."),
+  line: z.int(),
+  text: z.string().describe(`The first ${MAX_LINE_LENGTH} characters of the line.`),
+});
+
+type Match = z.infer<typeof matchSchema>;
+
+export const searchFiles = defineTool({
+  name: "search_files",
+  title: "Search in files",
+  description:
+    "Find the lines that match a pattern in a file, or in all text files below a folder, in the sandbox. It skips " +
+    ".git, node_modules and links. To find files by name, use list_files with a depth.",
+  changes: "nothing",
+  input: z.strictObject({
+    pattern: textSchema
+      .min(1)
+      .max(10_000)
+      .describe("A POSIX extended regular expression, as for grep -E. Write [0-9], not \\d."),
+    path: pathSchema.default(".").describe("A folder or a file: absolute, or from the shell's current folder."),
+    glob: pathSchema
+      .regex(/^(\*\*\/)?[^/{}]+$/, "expected one pattern for a file's name, such as *.py, with no folder and no braces")
+      .default("*")
+      .describe("Search only the files whose names match, such as *.py."),
+    literal: z.boolean().default(false).describe("Take the pattern as plain text."),
+    ignoreCase: z.boolean().default(false).describe("Ignore the case of ASCII letters."),
+  }),
+  output: resultSchema.extend({ path: z.string(), matches: z.array(matchSchema), spillPath: spillPathSchema }),
+
+  async run({ pattern, path: given, glob, literal, ignoreCase }, context) {
+    const { path, type } = await locate(given, context);
+    if (type === "other") throw new GuesthouseError("EINVAL", `${path} is neither a folder nor a plain file.`);
+    const flags = [literal ? "-F" : "-E", ...(ignoreCase ? ["-i"] : [])];
+    const args = [path, glob.replace("**/", ""), pattern, ...flags];
+    const { stdout, stderr, returncode, stopped } = await runReader("search", args, context);
+    if (returncode === 2) {
+      throw new GuesthouseError("invalid_argument", `The pattern is wrong: ${stderr}. For plain text, set literal.`);
+    }
+    if (returncode !== 0 && !stopped) throw new GuesthouseError("EACCES", `${path} cannot be searched: ${stderr}`);
+    const matches = parseMatches(stdout.toString());
+    const { kept, spillPath, notice } = await context.spills.fit(matches, lineOf, context.maxResultBytes);
+    return {
+      path,
+      matches: kept,
+      spillPath,
+      truncated: stopped !== null || notice !== null,
+      notice: noticeOf(stopped && stopped !== "cancelled" && STOPS[stopped], notice),
+    };
+  },
+
+  show: ({ path, matches }) => ({ facts: { path, matches: matches.length }, content: matches.map(lineOf).join("\n") }),
+});
+
+/** Sorted, since the order of a folder differs from disk to disk. */
+function parseMatches(output: string): Match[] {
+  const pattern = output.includes("\0") ? /\.\/([^\0]*)\0(\d+):([^\n]*)\n/gy : /\.\/([^\n]*?):(\d+):([^\n]*)\n/gy;
+  return [...output.matchAll(pattern)]
+    .map(([, path = "", line, text = ""]) => ({ path, line: Number(line), text: shorten(text.replace(/\r$/, "")) }))
+    .sort((a, b) => (a.path === b.path ? a.line - b.line : a.path < b.path ? -1 : 1));
+}
+
+function shorten(text: string): string {
+  return text.length > MAX_LINE_LENGTH ? `${text.slice(0, MAX_LINE_LENGTH).replace(/\p{Surrogate}$/u, "")}…` : text;
+}
+
+function lineOf({ path, line, text }: Match): string {
+  return `${path}:${line}:${text}`;
+}

@@ -1,0 +1,56 @@
+import type { BaseEnvironment } from "../environment/base.ts";
+import { emptyState } from "../environment/shell/state.ts";
+
+const MAX_REMEMBERED = 10_000;
+
+/** The files in the sandbox that hold this session's large results. Its model may read them, wherever they lie. */
+export class Spills {
+  readonly #environment: BaseEnvironment;
+  readonly #paths = new Set<string>();
+
+  constructor(environment: BaseEnvironment) {
+    this.#environment = environment;
+  }
+
+  has(path: string): boolean {
+    return this.#paths.has(path);
+  }
+
+  remember(path: string | null): void {
+    if (path !== null) this.#paths.add(path);
+    const [oldest] = this.#paths;
+    if (oldest !== undefined && this.#paths.size > MAX_REMEMBERED) this.#paths.delete(oldest);
+  }
+
+  /** Saves text as a command's large output is saved, under the same caps. Null if the disk refuses it. */
+  async save(text: string): Promise<string | null> {
+    const { driver } = await this.#environment.session();
+    const { spillPath } = await driver.run({
+      command: "cat",
+      state: emptyState(),
+      inherit: true,
+      stdin: [Buffer.from(text)],
+      budget: { bytes: 1, live: false },
+    });
+    this.remember(spillPath);
+    return spillPath;
+  }
+
+  /** The first items whose lines fit in `maxBytes`. If that is not all of them, all their lines are saved. */
+  async fit<Item>(items: Item[], lineOf: (item: Item) => string, maxBytes: number) {
+    let size = 0;
+    const count = items.findIndex((item) => {
+      size += Buffer.byteLength(JSON.stringify(item));
+      return size > maxBytes;
+    });
+    if (count === -1) return { kept: items, spillPath: null, notice: null };
+    const spillPath = await this.save(items.map((item) => `${lineOf(item)}\n`).join(""));
+    const notice = `The result was cut to the first ${count} of ${items.length}. ${whereTheRestIs(spillPath)}`;
+    return { kept: items.slice(0, count), spillPath, notice };
+  }
+}
+
+export function whereTheRestIs(spillPath: string | null): string {
+  if (spillPath === null) return "The rest could not be saved in the sandbox.";
+  return `Page through it with read_file, or search it with search_files, at ${spillPath}`;
+}

@@ -1,0 +1,61 @@
+import { z } from "zod";
+import type { Environment } from "../create.ts";
+import type { OutputStream } from "../environment/driver.ts";
+import type { Turnstile } from "../host/turnstile.ts";
+import type { OwnProcesses } from "./own-processes.ts";
+import type { Python } from "./python.ts";
+import type { Spills } from "./spills.ts";
+
+/** The most that a call of a tool can change. */
+export type Changes = "nothing" | "one_file" | "work_folder" | "one_process" | "anything";
+
+/** Gets a command's or a program's output as it arrives. That is held back while a returned promise is pending. */
+export type OutputListener = (stream: OutputStream, text: string) => unknown;
+
+/** What one call of a tool has to work with. */
+export interface ToolContext {
+  environment: Environment;
+  python: Python;
+  processes: OwnProcesses;
+  spills: Spills;
+  /** Models often send several edits of one file at once, so writes take turns. */
+  writing: Turnstile;
+  /** How much text a result may hold. */
+  maxResultBytes: number;
+  signal: AbortSignal;
+  onOutput: OutputListener | undefined;
+}
+
+/** Every result has these, beside its tool's own fields. */
+export const resultSchema = z.object({
+  truncated: z.boolean().describe("Whether some of the content was left out. The notice says how to get it."),
+  notice: z.string().nullable().describe("What the content cannot say, such as that it was cut or timed out."),
+});
+
+export const spillPathSchema = z.string().nullable().describe("A file that holds all of a result that was cut.");
+
+type ResultSchema = z.ZodObject & z.ZodType<z.output<typeof resultSchema>>;
+
+export interface Tool<Input extends z.ZodObject = z.ZodObject, Output extends ResultSchema = ResultSchema> {
+  name: string;
+  title: string;
+  /** Written for a model. */
+  description: string;
+  changes: Changes;
+  input: Input;
+  output: Output;
+  run(input: z.output<Input>, context: ToolContext): Promise<z.output<Output>>;
+  /** The result as a model reads it: a few facts, and the sandbox's own text. */
+  show(result: z.output<Output>): { facts: Record<string, unknown>; content?: string };
+}
+
+export function defineTool<Input extends z.ZodObject, Output extends ResultSchema>(
+  tool: Tool<Input, Output>,
+): Tool<Input, Output> {
+  return tool;
+}
+
+/** Joins the sentences that apply. */
+export function noticeOf(...sentences: (string | false | null | undefined)[]): string | null {
+  return sentences.filter(Boolean).join(" ") || null;
+}

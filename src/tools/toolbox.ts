@@ -1,0 +1,126 @@
+import { z } from "zod";
+import type { Environment } from "../create.ts";
+import { onAbort } from "../environment/abort.ts";
+import { cancelledError, GuesthouseError } from "../environment/errors.ts";
+import { KiB, MiB, sizeSchema } from "../environment/units.ts";
+import { validate } from "../environment/validate.ts";
+import { type Capability, capabilitiesSchema } from "../host/capability.ts";
+import { guestOptionsSchema } from "../host/options.ts";
+import { Turnstile } from "../host/turnstile.ts";
+import { actAs } from "../policy/actor.ts";
+import type { Approver } from "../policy/approval.ts";
+import { describeTools, TOOLS, type ToolDescription } from "./catalogue.ts";
+import { OwnProcesses } from "./own-processes.ts";
+import { Python } from "./python.ts";
+import { failed, succeeded, type ToolResult } from "./result.ts";
+import { Spills } from "./spills.ts";
+import type { OutputListener, Tool, ToolContext } from "./tool.ts";
+
+export const toolboxOptionsSchema = z.strictObject({
+  session: z.string().min(1).max(200).optional().describe("Names the session in records and in approvals."),
+  guest: guestOptionsSchema.prefault({}).describe("The Host's options for run_python."),
+  capabilities: capabilitiesSchema.default([]).describe("What a run_python program may call."),
+  maxResultBytes: sizeSchema
+    .refine((bytes) => bytes >= KiB && bytes <= 16 * MiB, "expected between 1 KB and 16 MB")
+    .default(32 * KiB)
+    .describe("How much text one field of a result may hold."),
+});
+
+export type ToolboxOptions = Omit<z.input<typeof toolboxOptionsSchema>, "capabilities"> & {
+  capabilities?: readonly Capability[];
+};
+
+export interface ToolCallOptions {
+  signal?: AbortSignal;
+  /** By default, the environment's approver is asked. With null, what needs an approval is denied. */
+  approve?: Approver | null;
+  onOutput?: OutputListener;
+}
+
+/** One model's session with an environment. Every surface calls the tools through this, and decides nothing itself. */
+export class Toolbox implements AsyncDisposable {
+  readonly #session: string | undefined;
+  readonly #shared: Omit<ToolContext, "signal" | "onOutput">;
+  readonly #approved = new Set<string>();
+  readonly #calls = new Map<AbortController, Promise<ToolResult>>();
+  #capabilities: readonly Capability[] = [];
+  #closed: Promise<void> | undefined;
+
+  constructor(environment: Environment, options: ToolboxOptions = {}) {
+    const { session, guest, capabilities, maxResultBytes } = validate(
+      toolboxOptionsSchema,
+      options,
+      "options for Toolbox",
+    );
+    this.#session = session;
+    this.#shared = {
+      environment,
+      python: new Python(environment, guest),
+      processes: new OwnProcesses(environment),
+      spills: new Spills(environment),
+      writing: new Turnstile(1),
+      maxResultBytes,
+    };
+    this.setCapabilities(capabilities);
+  }
+
+  get tools(): ToolDescription[] {
+    return describeTools({ capabilities: this.#capabilities });
+  }
+
+  /** Replaces all capabilities, for the Runs that start from now on. */
+  setCapabilities(capabilities: readonly Capability[]): void {
+    this.#shared.python.setCapabilities(capabilities);
+    this.#capabilities = capabilities;
+  }
+
+  /** Calls a tool as a model. The name and the arguments are untrusted. It resolves however the call ends. */
+  async call(name: string, args: unknown, options: ToolCallOptions = {}): Promise<ToolResult> {
+    const stop = new AbortController();
+    using _ = onAbort(options.signal, () => stop.abort(cancelledError()));
+    const result = this.#dispatch(name, args, { ...options, signal: stop.signal }).catch(failed);
+    this.#calls.set(stop, result);
+    try {
+      return await result;
+    } finally {
+      this.#calls.delete(stop);
+    }
+  }
+
+  /** Cancels the calls that are under way, and ends the session's processes. The environment stays up. */
+  close(): Promise<void> {
+    this.#closed ??= this.#close();
+    return this.#closed;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #dispatch(name: string, args: unknown, options: ToolCallOptions & { signal: AbortSignal }) {
+    const { signal, approve, onOutput } = options;
+    if (this.#closed) throw new GuesthouseError("closed", "This session has been closed. Start a new one.");
+    const tool = findTool(name);
+    const input = validate(tool.input, args ?? {}, `arguments for ${name}`);
+    signal.throwIfAborted();
+    const actor = { kind: "model", session: this.#session, approve, memory: this.#approved, signal } as const;
+    using _ = this.#shared.environment.hold();
+    return succeeded(tool, await actAs(actor, () => tool.run(input, { ...this.#shared, signal, onOutput })));
+  }
+
+  async #close(): Promise<void> {
+    for (const stop of this.#calls.keys()) stop.abort(cancelledError());
+    await Promise.all(this.#calls.values());
+    await Promise.all([this.#shared.processes.endAll(), this.#shared.python.close()]);
+  }
+}
+
+function findTool(name: string): Tool {
+  const tool = TOOLS.find((one) => one.name === name);
+  if (tool) return tool;
+  const names = TOOLS.map((one) => one.name).join(", ");
+  throw new GuesthouseError(
+    "invalid_argument",
+    `There is no tool ${JSON.stringify(name.slice(0, 100))}. There are: ${names}.`,
+  );
+}

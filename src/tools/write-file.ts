@@ -1,0 +1,27 @@
+import { z } from "zod";
+import { pathSchema } from "../environment/options.ts";
+import { absolute } from "./reading.ts";
+import { defineTool, resultSchema } from "./tool.ts";
+
+export const writeFile = defineTool({
+  name: "write_file",
+  title: "Write a file",
+  description:
+    "Create a text file in the sandbox, or replace all of one. Missing folders are created. To change part of a " +
+    "file, use edit_file.",
+  changes: "one_file",
+  input: z.strictObject({
+    path: pathSchema.describe("Absolute, or from the shell's current folder."),
+    content: z.string().describe("The whole text, written exactly as it is, in UTF-8."),
+  }),
+  output: resultSchema.extend({ path: z.string(), size: z.number().describe("In bytes.") }),
+
+  async run({ path: given, content }, context) {
+    using _ = await context.writing.enter(context.signal);
+    const path = await absolute(given, context);
+    await context.environment.files.write(path, content);
+    return { path, size: Buffer.byteLength(content), truncated: false, notice: null };
+  },
+
+  show: ({ path, size }) => ({ facts: { path, size } }),
+});
