@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { closeSync, constants, fstatSync, lstatSync, openSync, readlinkSync, readSync, type Stats } from "node:fs";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { GuesthouseError, hasCode } from "../../src/environment/errors.ts";
+import { countSpent } from "../../src/environment/spent-buffers.ts";
 import { MiB } from "../../src/environment/units.ts";
 import { bareEntry, type Entry } from "../entry.ts";
 import type { Content } from "../side.ts";
@@ -86,6 +87,7 @@ export function* readChunks({ fd, stats }: OpenFile): Generator<Buffer> {
     const length = readSync(fd, chunk);
     if (length === 0) return;
     left -= length;
+    countSpent(length);
     yield chunk.subarray(0, length);
   }
 }

@@ -4,6 +4,7 @@ import { createGunzip } from "node:zlib";
 import { extract, type Header, pack } from "tar-stream";
 import { deferred } from "../../src/environment/abort.ts";
 import { GuesthouseError } from "../../src/environment/errors.ts";
+import { countSpent } from "../../src/environment/spent-buffers.ts";
 import { formatSize, KiB } from "../../src/environment/units.ts";
 import type { Content } from "../side.ts";
 
@@ -122,6 +123,7 @@ async function* limit(pieces: Bytes, maxBytes: number): Bytes {
   let size = 0;
   for await (const piece of pieces) {
     size += piece.length;
+    countSpent(piece.length);
     if (size > maxBytes)
       throw new GuesthouseError("limit_exceeded", `The sandbox sent more than ${formatSize(maxBytes)}.`);
     yield piece;

@@ -2,6 +2,7 @@ import type { Readable, Writable } from "node:stream";
 import { after, deferred } from "../abort.ts";
 import { linkBroke, linkClosed } from "../link-errors.ts";
 import type { CommonOptions } from "../options.ts";
+import { countSpent } from "../spent-buffers.ts";
 import { Call, type CallOptions } from "./call.ts";
 import { encodeHeader, encodeMessage, type Frame, FrameDecoder, Kind, protocolError } from "./frames.ts";
 import { packSources } from "./sources.ts";
@@ -37,6 +38,7 @@ export class Connection {
     this.#channel = channel;
     const decoder = new FrameDecoder();
     channel.output.on("data", (chunk: Buffer) => {
+      countSpent(chunk.length);
       try {
         for (const frame of decoder.push(chunk)) this.#receive(frame);
         this.#silentBeats = 0;
@@ -106,6 +108,7 @@ export class Connection {
 
   /** Frames that are sent together leave in one write, since on some backends each write is a request. */
   #send(kind: number, call: number, payload: Uint8Array = Buffer.alloc(0)): void {
+    countSpent(payload.length);
     if (this.#queued.push(encodeHeader(kind, call, payload.length), payload) > 2) return;
     process.nextTick(() => {
       if (!this.#broken) this.#channel.input.write(Buffer.concat(this.#queued));
