@@ -68,7 +68,7 @@ export async function createEnvironment(
   environment.intercept(telemetryInterceptor(environment));
   policy.observe(approvalObserver());
   const records = recording ? await attachRecorder(environment, policy, recording) : undefined;
-  environment.intercept(policyInterceptor(environment, policy, start.defaultCwd));
+  environment.intercept(policyInterceptor(environment, policy));
   if (records) environment.intercept(recordsInterceptor(records));
   if (sync.mappings.some(({ inPlace }) => !inPlace)) environment.intercept(syncInterceptor(environment, sync, onSync));
   await traceStart(environment, () => environment.start({ ...start, signal })).catch((error: unknown) => {

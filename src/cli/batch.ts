@@ -8,7 +8,7 @@ import type { BatchDisposition, BatchResult } from "../batch/result.ts";
 import { GuesthouseError, toGuesthouseError } from "../environment/errors.ts";
 import { EnvironmentPool } from "../pool/pool.ts";
 import { hooksFor, readConfig, withRecords } from "./environment.ts";
-import { timeoutFlag } from "./flags.ts";
+import { countFlag, timeoutFlag } from "./flags.ts";
 import { type HostFlags, Hosts } from "./hosts.ts";
 import type { Invocation } from "./invocation.ts";
 import type { Terminal } from "./terminal.ts";
@@ -73,9 +73,7 @@ function checkFlags({ parallel, output, resume, retryUnknown }: BatchFlags): num
   if (resume && output === undefined)
     throw refuse("--resume needs the file that holds the results. Name it with --output.");
   if (retryUnknown && !resume) throw refuse("--retry-unknown goes with --resume.");
-  const count = Number(parallel);
-  if (Number.isInteger(count) && count >= 1 && count <= MAX_PARALLEL) return count;
-  throw refuse(`--parallel: expected a whole number from 1 to ${MAX_PARALLEL}.`);
+  return countFlag(parallel, "--parallel", MAX_PARALLEL);
 }
 
 interface Input {

@@ -16,6 +16,8 @@ import { type Finding, findingsFor, type Part, reasonsFor, strictest } from "./f
 import { refusalOf } from "./refusal.ts";
 import { listRules, type PolicyOptions, policySchema, type Rule, type Ruling } from "./rules.ts";
 
+export const NOBODY_TO_ASK = "It needs an approval, and there is nobody to ask.";
+
 export interface PolicyDecision extends Omit<ApprovalRequest, "canRemember"> {
   /** With `edited`, the action is dropped, and one more decision follows for what the approver put in its place. */
   outcome: "allowed" | "denied" | "edited";
@@ -124,7 +126,7 @@ export class Policy {
     if (canRemember && keys.every((key) => memory?.has(key))) {
       return { outcome: "allowed", by: "session", approval: null };
     }
-    if (!approve) return settle(unanswered("no_approver", "It needs an approval, and there is nobody to ask."));
+    if (!approve) return settle(unanswered("no_approver", NOBODY_TO_ASK));
     await this.#emit({ type: "approval_requested", ...request, canRemember });
     const signals = [signal, actor.signal, this.#closing.signal];
     const answer = await actAsUser(() => askApprover(approve, { ...request, canRemember }, this.#timeoutMs, signals));
