@@ -10,7 +10,10 @@ import { argumentListSchema, awaitLaunch, launcherOptions, launcherVariables } f
 const optionsSchema = commonOptionsSchema.extend({
   argv: argumentListSchema
     .default([])
-    .describe("A prefix that starts a process elsewhere, with stdin and stdout attached and no terminal."),
+    .describe(
+      "A prefix that starts a process elsewhere, with stdin and stdout attached and no terminal. Each word " +
+        "is an item, and no shell on the host reads it. It follows any `launcher`, and may then be left out.",
+    ),
   ...launcherOptions,
 });
 

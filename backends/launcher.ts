@@ -15,7 +15,7 @@ export const argumentListSchema = z.array(textSchema, 'expected a list of words,
 export const launcherOptions = {
   launcher: argumentListSchema
     .default([])
-    .describe("A prefix that may wait in a queue before it starts the sandbox, such as srun with its flags."),
+    .describe("A prefix that may wait in a queue before it starts the sandbox, such as `srun` with its flags."),
   launcherEnv: z
     .array(variableNameSchema)
     .default([])

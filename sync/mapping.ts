@@ -5,28 +5,47 @@ import { GiB, sizeSchema } from "../src/environment/units.ts";
 const patternsSchema = z.array(textSchema.min(1)).default([]);
 
 export const limitsSchema = z.strictObject({
-  bytes: sizeSchema.default(16 * GiB).describe("The most bytes that one pull may bring to the host."),
-  entries: z.int().positive().default(1_000_000).describe("The most files, links and folders on either side."),
-  depth: z.int().positive().default(200).describe("How deeply folders may nest."),
+  bytes: sizeSchema
+    .default(16 * GiB)
+    .describe(
+      "The most that one pull may bring to the host, counted while streaming. Past it, the pull fails with " +
+        "`limit_exceeded` and nothing changes.",
+    ),
+  entries: z
+    .int()
+    .positive()
+    .default(1_000_000)
+    .describe("The most files, links and folders on either side. Past it, the error is `limit_exceeded`."),
+  depth: z.int().positive().default(200).describe("How deeply folders may nest. Deeper ones are skipped and reported."),
 });
 
 /** One host folder or file, and its copy in the sandbox. */
 export const mappingSchema = z.strictObject({
-  host: pathSchema.describe("A folder or a file on the host."),
+  host: pathSchema.describe(
+    "A folder or a file on the host. It must exist, unless the mode is `pull` or `optional` is set.",
+  ),
   remote: pathSchema
     .optional()
-    .describe("Its place in the sandbox: absolute, under ~, or under the work folder. By default, the work folder."),
+    .describe("Its place in the sandbox: absolute, under `~`, or under the work folder. By default, the work folder."),
   mode: z
     .enum(["two-way", "push", "pull"])
     .default("two-way")
-    .describe("Which way changes travel. The sandbox can never change a push mapping."),
-  include: patternsSchema.describe("Patterns, as in .gitignore, that are synced whatever would leave them out."),
-  exclude: patternsSchema.describe("Patterns, as in .gitignore, that are not synced."),
-  gitignore: z.boolean().default(true).describe("Whether .gitignore files apply. .guesthouseignore files always do."),
+    .describe("Which way changes travel. The sandbox can never change a `push` mapping."),
+  include: patternsSchema.describe(
+    "Patterns, as in `.gitignore`, that bring back in what would be left out. It is not a list of all " +
+      "that is synced.",
+  ),
+  exclude: patternsSchema.describe("Patterns, as in `.gitignore`, that are not synced."),
+  gitignore: z
+    .boolean()
+    .default(true)
+    .describe("Whether `.gitignore` files apply. `.guesthouseignore` files always do."),
   protect: patternsSchema.describe("Patterns of more paths that the sandbox may read but never change on the host."),
-  unprotect: patternsSchema.describe("Patterns of protected paths, such as .git, that the sandbox may change."),
+  unprotect: patternsSchema.describe("Patterns of protected paths, such as `.git`, that the sandbox may change."),
   optional: z.boolean().default(false).describe("Skip the mapping while its host path is missing, rather than fail."),
-  limits: limitsSchema.prefault({}).describe("Bounds on what the sandbox can make the host hold."),
+  limits: limitsSchema
+    .prefault({})
+    .describe("Bounds on what the sandbox can make the host hold: `bytes`, `entries` and `depth`."),
 });
 
 export const mappingsSchema = z.array(mappingSchema);

@@ -14,7 +14,7 @@ import { PIPES_MOUNT } from "../supervised/spawner.ts";
 import { mountArguments, PRIVATE_FOLDERS, planMounts } from "./mounts.ts";
 
 const optionsSchema = commonOptionsSchema.extend({
-  readable: z.array(pathSchema).default([]).describe("More host paths that commands may read, such as ~/.cargo."),
+  readable: z.array(pathSchema).default([]).describe("More host paths that commands may read, such as `~/.cargo`."),
   writable: z.array(pathSchema).default([]).describe("More host paths that commands may read and change."),
   ...folderOptions,
 });

@@ -10,12 +10,30 @@ export const daytonaOptionsSchema = cloudOptionsSchema.extend({
     .string()
     .regex(/^\w[\w.:/@-]*$/, "expected the name of an image, such as python:3.13-slim")
     .default("python:3.13-slim")
-    .describe("The image to start, from a registry that Daytona can reach."),
-  cpu: z.number().min(1, "expected at least 1, as Daytona has no less").optional().describe("The most cores to use."),
-  memory: gigabytesSchema.optional().describe('The most memory that the sandbox may use, such as "2GB".'),
-  disk: gigabytesSchema.optional().describe('The most disk that the sandbox may use, such as "10GB".'),
+    .describe(
+      "The image to start, from a registry that Daytona can reach. It is built on first use, within " +
+        "`startTimeoutMs`. If its user cannot make `/workspace`, set `cwd`.",
+    ),
+  cpu: z
+    .number()
+    .min(1, "expected at least 1, as Daytona has no less")
+    .optional()
+    .describe("Whole cores, rounded down. Less than 1 is refused. By default, Daytona's."),
+  memory: gigabytesSchema
+    .optional()
+    .describe("Memory in whole GiB, rounded down. Less than 1 GB is refused. By default, Daytona's."),
+  disk: gigabytesSchema
+    .optional()
+    .describe("Disk in whole GiB, rounded down. Less than 1 GB is refused. By default, Daytona's."),
   gpu: z.int().positive().optional().describe("How many GPUs the sandbox gets."),
-  target: z.string().min(1).optional().describe("The region, such as us or eu. By default, DAYTONA_TARGET."),
+  target: z.string().min(1).optional().describe("The region, such as `us` or `eu`. By default, `DAYTONA_TARGET`."),
+  network: cloudOptionsSchema.shape.network.describe(
+    "`false` sets `networkBlockAll`. On Daytona's lower tiers, the organisation's rules also limit " +
+      "`true`. By default, `false`.",
+  ),
+  lifetimeMs: cloudOptionsSchema.shape.lifetimeMs.describe(
+    "Daytona's auto-stop interval, rounded up to minutes. It is renewed while the sandbox is in use.",
+  ),
 });
 
 export type DaytonaOptions = z.input<typeof daytonaOptionsSchema>;

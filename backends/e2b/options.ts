@@ -6,7 +6,13 @@ export const e2bOptionsSchema = cloudOptionsSchema.extend({
     .string()
     .min(1)
     .default("base")
-    .describe("The E2B template, which fixes the image, CPU, memory and disk."),
+    .describe("The name or id of the E2B template, which fixes the image, CPU, memory and disk."),
+  network: cloudOptionsSchema.shape.network.describe(
+    "`true` allows the internet. A list of domains is served by the host. By default, `false`.",
+  ),
+  lifetimeMs: cloudOptionsSchema.shape.lifetimeMs.describe(
+    "After this long with no renewal, E2B kills the sandbox, or pauses a persistent one.",
+  ),
 });
 
 export type E2BOptions = z.input<typeof e2bOptionsSchema>;

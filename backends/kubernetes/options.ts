@@ -26,29 +26,41 @@ export const optionsSchema = cloudOptionsSchema.extend({
     .string()
     .regex(/^\S+$/, "expected the name of an image, such as python:3.13-slim")
     .default("python:3.13-slim")
-    .describe("The image to start. It must have sh."),
+    .describe("The image to start. It must have `sh`. Its entry point is not run."),
   kubeconfig: pathSchema
     .optional()
-    .describe("A kubeconfig file. By default KUBECONFIG, then ~/.kube/config, then the pod that this process runs in."),
-  context: z.string().min(1).optional().describe("A context of the kubeconfig, if not its current one."),
-  namespace: nameSchema.optional().describe("Where pods are made. By default, in the context's namespace."),
-  gpus: z.int().positive().optional().describe("How many nvidia.com/gpu the pod gets."),
-  runtimeClass: nameSchema.optional().describe("A RuntimeClass of the cluster, such as gvisor or kata."),
+    .describe(
+      "A kubeconfig file. Without it: `KUBECONFIG`, then `~/.kube/config`, then the pod that this process runs in.",
+    ),
+  context: z.string().min(1).optional().describe("A context of the kubeconfig. By default, its current one."),
+  namespace: nameSchema.optional().describe("Where pods are made. It must exist. By default, the context's."),
+  gpus: z
+    .int()
+    .positive()
+    .optional()
+    .describe("How many `nvidia.com/gpu` the pod gets. Ask for other devices in `podTemplate`."),
+  runtimeClass: nameSchema.optional().describe("A RuntimeClass of the cluster, such as `gvisor` or `kata`."),
   nodeSelector: z.record(z.string(), z.string()).default({}).describe("Labels that the pod's node must have."),
   pullSecrets: z.array(nameSchema).default([]).describe("Names of the secrets with which to pull the image."),
   podTemplate: z
     .union([templateSchema, templateTextSchema], "expected only metadata and spec, as an object or as YAML text")
     .default({})
-    .describe("The metadata and spec to merge over the pod's. Commands run in the container named sandbox."),
-  storage: sizeSchema.prefault("10GB").describe("The size of a persistent sandbox's volume claim."),
-  storageClass: nameSchema.optional().describe("The class of that claim, if not the cluster's default."),
+    .describe("The `metadata` and `spec` to merge over the pod's. Commands run in the container named `sandbox`."),
+  storage: sizeSchema.prefault("10GB").describe("The size of a persistent sandbox's volume claim, when it is made."),
+  storageClass: nameSchema.optional().describe("The class of that claim, when it is made. By default, the cluster's."),
   deadlineMs: millisecondsSchema
     .min(1000)
     .default(86_400_000)
     .describe("The age at which the cluster ends the pod, even if it is in use."),
   pendingTimeoutMs: millisecondsSchema
     .default(30_000)
-    .describe("How long to wait while the cluster says that it cannot start the pod. Raise it for an autoscaler."),
+    .describe(
+      "How long to wait while the cluster says that it cannot start the pod. Raise it for an autoscaler or a queue.",
+    ),
+  lifetimeMs: cloudOptionsSchema.shape.lifetimeMs.describe("How long the pod outlives a host that has died."),
+  startTimeoutMs: cloudOptionsSchema.shape.startTimeoutMs.describe(
+    "The most that the whole start may take, the pull included.",
+  ),
 });
 
 export type KubernetesOptions = z.input<typeof optionsSchema>;

@@ -13,23 +13,35 @@ export const modalOptionsSchema = cloudOptionsSchema.extend({
     .string()
     .regex(/^\w[\w.:/@-]{0,511}$/, "expected the name of an image, such as python:3.13-slim, or a Modal image's id")
     .default("python:3.13-slim")
-    .describe("An image in a public registry, or the id of one that Modal has built (im-...)."),
+    .describe(
+      "An image in a public registry, or the id of one that Modal has built (`im-...`). For a private " +
+        "image, build it with Modal's tools and give its id.",
+    ),
   gpu: z
     .string()
     .regex(/^[a-z][\w!+-]*(:[1-9]\d*)?$/i, 'expected a kind of GPU, perhaps with a count: "T4" or "A100-80GB:2"')
     .optional()
-    .describe('The GPUs to reserve, as Modal names them: "T4" or "A100-80GB:2".'),
+    .describe("The GPUs to reserve, as Modal names them: `T4` or `A100-80GB:2`."),
   app: nameSchema.default("guesthouse").describe("The Modal app that holds the sandboxes. It is created if need be."),
-  environment: nameSchema.optional().describe("The Modal environment, if it is not the one in your Modal profile."),
+  environment: nameSchema.optional().describe("The Modal environment. By default, your profile's."),
   maxLifetimeMs: millisecondsSchema
     .min(1000)
     .max(DAY_MS, "expected at most 24 hours, which is Modal's limit")
     .default(DAY_MS)
-    .describe("How long after its creation Modal ends the sandbox, even if it is in use."),
+    .describe("How long after its creation Modal ends the sandbox, even if it is in use. It allows at most 24 hours."),
   snapshotDays: z
     .union([z.int().positive(), z.literal("forever")], 'expected a whole number of days, or "forever"')
     .default(30)
-    .describe('How long Modal keeps a snapshot, and so the files of a persistent sandbox: days, or "forever".'),
+    .describe("How long Modal keeps a snapshot, and so the files of a persistent sandbox: days, or `forever`."),
+  cpu: cloudOptionsSchema.shape.cpu.describe("Physical cores, both reserved and capped. By default, Modal's."),
+  memory: cloudOptionsSchema.shape.memory.describe("Memory, both reserved and capped. By default, Modal's."),
+  network: cloudOptionsSchema.shape.network.describe(
+    "`false` has Modal block it. A list of domains is served by the host. By default, `false`.",
+  ),
+  lifetimeMs: cloudOptionsSchema.shape.lifetimeMs.describe("How long the sandbox outlives its last process."),
+  startTimeoutMs: cloudOptionsSchema.shape.startTimeoutMs.describe(
+    "How long the start may take, which covers building the image and waiting for a GPU.",
+  ),
 });
 
 export type ModalOptions = z.input<typeof modalOptionsSchema>;

@@ -10,17 +10,22 @@ const bindSchema = textSchema.regex(
 
 export const optionsSchema = commonOptionsSchema.extend({
   // The probe insists on it. Sandboxes can be listed and removed without one.
-  image: textSchema.default("").describe("A SIF file, a folder, or a source such as docker://python:3.13-slim."),
-  binds: z.array(bindSchema).default([]).describe('Host paths to mount: "HOST", "HOST:/INSIDE" or "HOST:/INSIDE:ro".'),
+  image: textSchema
+    .default("")
+    .describe(
+      "Required. A SIF file, a folder, or a source: `docker://`, `oras://`, `library://`, `docker-archive:` " +
+        "and the like.",
+    ),
+  binds: z.array(bindSchema).default([]).describe("Host paths to mount: `HOST`, `HOST:/INSIDE` or `HOST:/INSIDE:ro`."),
   nv: z.boolean().default(false).describe("Give the sandbox the machine's NVIDIA GPUs."),
   userns: z
     .boolean()
     .optional()
-    .describe("Run in a user namespace. By default it does, except for a root that has every capability."),
-  program: pathSchema.optional().describe("The program to run. By default apptainer, or else singularity."),
+    .describe("Run in a user namespace. Unless this is set, it does, except for a root that has every capability."),
+  program: pathSchema.optional().describe("The program to run. By default, `apptainer`, or else `singularity`."),
   cacheDir: pathSchema
     .optional()
-    .describe("The host folder that holds built images. By default, ~/.cache/guesthouse/images."),
+    .describe("The host folder that holds built images. By default, `~/.cache/guesthouse/images`."),
   ...folderOptions,
   ...launcherOptions,
 });

@@ -6,27 +6,39 @@ export const sshOptionsSchema = commonOptionsSchema.extend({
   host: z
     .string()
     .refine(parseDestination, `expected ${DESTINATION_HINT}`)
-    .describe("The machine: a name, an address or an alias from ssh_config. It may be written user@host:port."),
-  port: portSchema.optional().describe("The server's port. By default, the one in ssh_config, or 22."),
-  user: textSchema.min(1).optional().describe("The account. By default, the one in ssh_config, or your own name."),
+    .describe(
+      "The machine: a name, an address or an alias from ssh_config. `user@host:port` and `ssh://` are understood.",
+    ),
+  port: portSchema.optional().describe("The server's port. By default, ssh_config's, or 22."),
+  user: textSchema.min(1).optional().describe("The account. By default, ssh_config's, or your own name."),
   key: pathSchema
     .refine((path) => !/PRIVATE KEY-|\n/.test(path), "expected the path of a key file, not the key itself")
     .optional()
     .describe("The path of a private key, which is tried before those of ssh_config and the agent."),
   passphrase: z.string().optional().describe("Unlocks an encrypted key that the agent does not hold."),
   password: z.string().optional().describe("The account's password, which is tried after every key."),
-  knownHosts: pathSchema.optional().describe("The path of the one known_hosts file to check host keys against."),
+  knownHosts: pathSchema
+    .optional()
+    .describe("The path of the one known_hosts file to check host keys against. By default, those of `ssh`."),
   acceptNewHostKey: z
     .boolean()
     .optional()
-    .describe("Trust a host that is not known yet, and record its key. A changed key is still refused."),
+    .describe(
+      "Trust a host that is not known yet, and record its key. A changed key is still refused. By default, " +
+        "ssh_config's, or `false`.",
+    ),
   hostKeyFingerprint: z
     .string()
     .regex(/^SHA256:[A-Za-z0-9+/]{43}$/, 'expected "SHA256:" and 43 characters, as ssh-keygen -l prints it')
     .optional()
-    .describe("Trust the host key with this fingerprint and no other, in place of an entry in known_hosts."),
-  proxyJump: textSchema.min(1).optional().describe('Hosts to go through, as for ssh -J: "me@first,second:2222".'),
-  config: pathSchema.optional().describe('The path of an ssh_config to read in place of the usual two, or "none".'),
+    .describe("Trust the host key with this fingerprint (`SHA256:...`) and no other, in place of known_hosts."),
+  proxyJump: textSchema
+    .min(1)
+    .optional()
+    .describe("Hosts to go through, as for `ssh -J`: `me@first,second:2222`, or `none`. By default, ssh_config's."),
+  config: pathSchema
+    .optional()
+    .describe("The path of an ssh_config to read in place of `~/.ssh/config` and `/etc/ssh/ssh_config`, or `none`."),
 });
 
 export type SshOptions = z.input<typeof sshOptionsSchema>;

@@ -15,7 +15,7 @@ import { LOCKED, outcomeOf, supervise } from "./supervisor.ts";
 export const folderOptions = {
   sandboxDir: pathSchema
     .optional()
-    .describe("The host folder that holds sandboxes' own files. By default, ~/.local/state/guesthouse/sandboxes."),
+    .describe("The host folder that holds sandboxes' own files. By default, `~/.local/state/guesthouse/sandboxes`."),
 };
 
 export type FolderOptions = CommonOptions & { sandboxDir?: string | undefined };

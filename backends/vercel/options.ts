@@ -14,17 +14,38 @@ const RUNTIME_IMAGES = {
 };
 
 export const vercelOptionsSchema = cloudOptionsSchema.extend({
-  image: z.string().min(1).optional().describe(`An image in Vercel's registry. By default, ${DEFAULT_IMAGE}.`),
+  image: z.string().min(1).optional().describe(`An image in Vercel's registry. By default, \`${DEFAULT_IMAGE}\`.`),
   runtime: z
     .enum(["node22", "node24", "node26", "python3.13"])
     .optional()
-    .describe("The older way to choose an image. It is read only if there is no image."),
-  cpu: z.number().min(1, "expected at least 1, as Vercel has no less").optional().describe("The most cores to use."),
+    .describe(
+      "The older way to choose an image, read only if there is no `image`. `node24` gives the default " +
+        "image, `node22` and `node26` give `vercel/sandbox/node`, and `python3.13` gives Python 3.14, with a " +
+        "warning.",
+    ),
+  cpu: z
+    .number()
+    .min(1, "expected at least 1, as Vercel has no less")
+    .optional()
+    .describe(
+      "The most cores. The sandbox gets the largest size within this and `memory`: 1 core or an even " +
+        "number. Less than 1 is refused. By default, Vercel's.",
+    ),
   memory: sizeSchema
     .refine((bytes) => bytes >= MEMORY_PER_CPU, 'expected at least "2GB", as Vercel has no less')
     .optional()
-    .describe("The most memory that the sandbox may use. Vercel gives 2 GB with each core."),
-  region: z.string().min(1).optional().describe("Where the sandbox runs, such as iad1 or fra1."),
+    .describe("The most memory. Vercel gives 2 GB with each core, and less is refused. By default, Vercel's."),
+  region: z
+    .string()
+    .min(1)
+    .optional()
+    .describe("Where the sandbox runs, such as `iad1` or `fra1`. By default, Vercel's."),
+  network: cloudOptionsSchema.shape.network.describe(
+    "`false` is the policy `deny-all`, and `true` is `allow-all`. By default, `false`.",
+  ),
+  lifetimeMs: cloudOptionsSchema.shape.lifetimeMs.describe(
+    "The session's timeout. It is extended while the sandbox is in use.",
+  ),
 });
 
 export type VercelSandboxOptions = z.input<typeof vercelOptionsSchema>;

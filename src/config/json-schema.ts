@@ -92,7 +92,6 @@ function fromZod(schema: z.ZodType): JsonSchema {
     io: "input",
     unrepresentable: "any",
     override({ zodSchema, jsonSchema }) {
-      if (jsonSchema.description) jsonSchema.description = jsonSchema.description.replace(", or a number of bytes", "");
       if (isSize(zodSchema)) Object.assign(jsonSchema, { anyOf: undefined, type: "string" });
       // An address may be made of variables.
       if (jsonSchema.format === "uri") delete jsonSchema.format;

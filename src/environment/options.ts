@@ -20,7 +20,9 @@ export type Snapshot = z.infer<typeof snapshotSchema>;
 
 /** The options of every backend. A backend extends this schema with its own. */
 export const commonOptionsSchema = z.strictObject({
-  cwd: pathSchema.optional().describe("The folder that the first command runs in. It is created if it is missing."),
+  cwd: pathSchema
+    .optional()
+    .describe("The folder that the first command runs in. It is created if it is missing. `~` is the sandbox's home."),
   timeoutMs: millisecondsSchema
     .default(180_000)
     .describe("How long a command may run, unless its call says otherwise."),
@@ -29,23 +31,29 @@ export const commonOptionsSchema = z.strictObject({
   network: z
     .union([z.boolean(), z.array(allowRuleSchema)], "expected true, false or a list of domains")
     .optional()
-    .describe("Whether commands can reach the network. A backend that isolates starts with none."),
+    .describe(
+      "Whether commands can reach the network: `true`, `false` or a list of domains. A backend that " +
+        "isolates starts with none.",
+    ),
   cpu: z.number().positive().optional().describe("The most cores that the sandbox may use. It may be a fraction."),
   memory: sizeSchema
     .refine((bytes) => bytes >= 6 * MiB, 'expected at least 6 MB; a bare number counts bytes, so write "512MB"')
     .optional()
-    .describe('The most memory that the sandbox may use: "2GB", or a number of bytes.'),
-  persistent: z.boolean().default(false).describe("Keep the sandbox's files after cleanup, for the same taskId."),
+    .describe("The most memory that the sandbox may use, such as `2GB`."),
+  persistent: z.boolean().default(false).describe("Keep the sandbox's files after cleanup, for the same task id."),
   taskId: z.string().min(1).max(200).optional().describe("Names a persistent sandbox, so that it can be found again."),
-  snapshot: snapshotSchema.optional().describe("Start from a copy of what env.snapshot() saved."),
+  snapshot: snapshotSchema.optional().describe("Start from a copy of what `env.snapshot()` saved."),
   driver: z.enum(["auto", "resident", "one-shot"]).default("auto").describe("How commands reach the sandbox."),
   stdinMode: z
     .enum(["auto", "heredoc"])
     .default("auto")
-    .describe("With heredoc, the one-shot driver sends its scripts and data as an argument, and uses no stdin."),
-  python: pathSchema.optional().describe("The sandbox's Python, if it is not the first one on its PATH."),
+    .describe("With `heredoc`, the one-shot driver sends its scripts and data as an argument, and uses no stdin."),
+  python: pathSchema.optional().describe("The sandbox's Python. By default, the first on its `PATH`."),
   shellInitFiles: z.array(pathSchema).default([]).describe("More start-up files to read once, in the sandbox."),
-  autoSourceBashrc: z.boolean().default(true).describe("Read /etc/profile, the user's profile and ~/.bashrc at start."),
+  autoSourceBashrc: z
+    .boolean()
+    .default(true)
+    .describe("Read `/etc/profile`, the user's profile and `~/.bashrc` at start."),
   idleTimeoutMs: millisecondsSchema
     .optional()
     .describe("End the sandbox after this long with no call. A persistent one starts again with the next."),

@@ -5,17 +5,26 @@ import { GiB, MiB, millisecondsSchema, sizeSchema } from "../environment/units.t
 const messageSizeSchema = sizeSchema.refine((bytes) => bytes <= 128 * MiB, "expected at most 128 MB");
 
 export const limitsSchema = z.strictObject({
-  timeoutMs: millisecondsSchema.default(60_000).describe("How long a program may run, less any wait for an approval."),
+  timeoutMs: millisecondsSchema
+    .default(60_000)
+    .describe("How long a program may run, from its start, less any wait for an approval."),
   memory: sizeSchema
     .refine((bytes) => bytes >= 6 * MiB, 'expected at least 6 MB; a bare number counts bytes, so write "512MB"')
     .default(GiB)
-    .describe("How much memory a program may take, beyond the interpreter and the preloaded modules."),
+    .describe(
+      "How much address space a program may take, beyond the interpreter and the preloaded modules. Each " +
+        "thread takes 2 MiB.",
+    ),
   cpuSeconds: z
     .int()
     .positive()
     .optional()
     .describe("How much processor time a program may take. By default, four times its timeout."),
-  maxCalls: z.int().nonnegative().default(10_000).describe("How many capability calls one Run may make."),
+  maxCalls: z
+    .int()
+    .nonnegative()
+    .default(10_000)
+    .describe("How many capability calls one Run may make, denied ones too. A program that makes 1,000 more is ended."),
   maxRequestBytes: messageSizeSchema
     .default(32 * MiB)
     .describe("The size, as JSON, of a Run's request and of each call's arguments."),

@@ -11,12 +11,12 @@ const commandPatternSchema = patternSchema.refine(
   'expected the words of one command, such as "git push", with no pipe, list, redirection or open quote',
 );
 
-const ruleSchema = z
+export const ruleSchema = z
   .strictObject({
-    command: commandPatternSchema.optional().describe('A program and some of its arguments, such as "git push".'),
-    path: patternSchema.optional().describe('Files that are written or removed, such as "~/.ssh" or "*.lock".'),
-    capability: patternSchema.optional().describe('The name of a capability, such as "shop.*".'),
-    actor: z.enum(["user", "model"]).optional().describe("Whose actions it is for. By default, both's."),
+    command: commandPatternSchema.optional().describe("A program and some of its arguments, such as `git push`."),
+    path: patternSchema.optional().describe("Files that are written or removed, such as `~/.ssh` or `*.lock`."),
+    capability: patternSchema.optional().describe("The name of a capability, such as `shop.*`."),
+    actor: z.enum(["user", "model"]).optional().describe("Whose actions it is for. By default, both."),
     reason: z.string().optional().describe("What to tell whoever is asked or denied."),
   })
   .refine(
@@ -33,7 +33,9 @@ export const policySchema = z.strictObject({
   default: z
     .enum(["allow", "ask", "deny"])
     .optional()
-    .describe("For a model's commands and writes that no rule covers. By default: allow if isolated, else ask."),
+    .describe(
+      "For a model's commands, writes and exports that no rule covers. By default, `allow` if isolated, or `ask`.",
+    ),
   approvalTimeoutMs: millisecondsSchema.default(300_000).describe("How long to wait for an answer before denying."),
 });
 

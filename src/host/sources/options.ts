@@ -24,7 +24,7 @@ const headersSchema = z
       .regex(/^[\t\x20-\x7e]*$/, "expected one line of ASCII"),
   )
   .default({})
-  .describe("Headers for every request, such as Authorization. The Guest sees none of them.");
+  .describe("Headers for every request, such as `Authorization`. A Guest can neither see them nor send its own.");
 
 const shared = {
   secrets: z.array(z.string()).default([]).describe("More text to mask in every reply."),
@@ -32,30 +32,35 @@ const shared = {
   maxCalls: z.int().nonnegative().optional().describe("How often one Run may call each of its capabilities."),
 };
 
-const httpTargetSchema = z.strictObject({
+export const httpTargetSchema = z.strictObject({
   url: urlSchema.describe("The origin and the path that every request stays under."),
   methods: z
     .array(z.enum(["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]))
     .min(1)
     .default(["GET"])
-    .describe("Each is a capability, such as NAME.get."),
+    .describe("Each is a capability, such as `NAME.get`."),
   headers: headersSchema,
-  query: z.record(z.string(), z.string()).default({}).describe("Query parameters for every request."),
+  query: z
+    .record(z.string(), z.string())
+    .default({})
+    .describe("Query parameters for every request. A Guest cannot replace them."),
   description: z.string().optional().describe("What it serves, for the stubs."),
   maxResponseBytes: sizeSchema
     .refine((bytes) => bytes <= 128 * MiB, "expected at most 128 MB")
     .default(16 * MiB)
-    .describe("The largest body that is read."),
+    .describe("The largest body that is read, once decompressed. At most 128 MB."),
   ...shared,
 });
 
-const mcpServerSchema = z
+export const mcpServerSchema = z
   .strictObject({
     command: pathSchema.optional().describe("A program to start on the host, which speaks MCP on its stdio."),
-    args: z.array(textSchema).default([]),
-    env: variablesSchema.default({}).describe("Its variables, beyond a few such as PATH and HOME."),
-    cwd: pathSchema.optional().describe("The folder that it starts in."),
-    url: urlSchema.optional().describe("In place of command: a server that speaks streamable HTTP."),
+    args: z.array(textSchema).default([]).describe("Its arguments."),
+    env: variablesSchema
+      .default({})
+      .describe("Its variables. It inherits only `HOME`, `LOGNAME`, `PATH`, `SHELL`, `TERM` and `USER`."),
+    cwd: pathSchema.optional().describe("The folder that it starts in. By default, the config's folder."),
+    url: urlSchema.optional().describe("In place of `command`: a server that speaks streamable HTTP."),
     headers: headersSchema,
     tools: z.array(z.string()).optional().describe("The tools to offer, by the server's names. By default, all."),
     startTimeoutMs: millisecondsSchema.default(60_000).describe("How long it may take to start and list its tools."),

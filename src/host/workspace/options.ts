@@ -4,18 +4,27 @@ import { pathSchema } from "../../environment/options.ts";
 export const workspaceSchema = z
   .strictObject({
     path: pathSchema.optional().describe("A folder on the host."),
-    remote: pathSchema.optional().describe("In place of path: a folder that is already in the sandbox."),
+    remote: pathSchema
+      .optional()
+      .describe("In place of `path`: a folder in the sandbox, so that a Guest sees what earlier commands wrote."),
     write: z.boolean().default(false).describe("Whether a Run's changes come back."),
     export: z
       .enum(["export_on_success", "export_on_response", "discard"])
       .default("export_on_success")
-      .describe("Which Runs' changes come back: those that completed, also those that raised an error, or none."),
+      .describe(
+        "Whose changes come back. `export_on_success`: those of a Run that completed. `export_on_response`: " +
+          "also of one that raised an exception or gave a bad result, but never of one that was cut short. " +
+          "`discard`: none.",
+      ),
     include: z
       .array(pathSchema)
       .default([])
-      .describe("Patterns of files to send that would be left out, such as .env."),
+      .describe("Patterns, as in `.gitignore`, of files to send that would be left out, such as `.env`."),
     exclude: z.array(pathSchema).default([]).describe("Patterns of files to leave out."),
-    protect: z.array(pathSchema).default([]).describe("Patterns of files in path that a Run may read but not change."),
+    protect: z
+      .array(pathSchema)
+      .default([])
+      .describe("Patterns of files in `path` that a Run may read, but whose changes never come back."),
   })
   .refine(({ path, remote }) => (path === undefined) !== (remote === undefined), "expected either path or remote")
   .refine(({ remote, protect }) => remote === undefined || protect.length === 0, "protect needs path, not remote");
