@@ -5,7 +5,7 @@
 export LC_ALL=C
 path=$1 glob=$2 pattern=$3
 shift 3
-grep "$@" -e "$pattern" /dev/null
+echo | grep -q "$@" -e "$pattern"
 [ $? -le 1 ] || exit 2
 # A NUL after the name is the only sure end of it, but busybox cannot print one.
 if echo x | grep --null -q x 2>/dev/null; then set -- "$@" --null; fi

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from "node:module";
 import { Command, CommanderError, Option } from "commander";
+import { flushTelemetry } from "../telemetry/flush.ts";
 import { FAILED_TO_RUN, type Invocation, type Subcommand } from "./invocation.ts";
 import { Terminal } from "./terminal.ts";
 
@@ -117,4 +118,5 @@ try {
   if (!(error instanceof CommanderError)) terminal.fail(error);
   process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : FAILED_TO_RUN;
 }
+await flushTelemetry();
 await terminal.exit();

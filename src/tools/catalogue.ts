@@ -12,7 +12,7 @@ import { searchFiles } from "./search-files.ts";
 import type { Changes, Tool } from "./tool.ts";
 import { writeFile } from "./write-file.ts";
 
-export const TOOLS: readonly Tool[] = [
+const DEFINITIONS = [
   execute,
   runPython,
   readFile,
@@ -24,7 +24,19 @@ export const TOOLS: readonly Tool[] = [
   readProcess,
   writeProcess,
   stopProcess,
-];
+] as const;
+
+export const TOOLS: readonly Tool[] = DEFINITIONS;
+
+/** Each tool's arguments, and the fields of its result. */
+export type ToolTypes = {
+  [One in (typeof DEFINITIONS)[number] as One["name"]]: {
+    input: z.input<One["input"]>;
+    output: z.output<One["output"]>;
+  };
+};
+
+export type ToolName = keyof ToolTypes;
 
 const CHANGES: Record<Changes, string> = {
   nothing: "It changes nothing.",

@@ -1,4 +1,5 @@
 import { type ErrorCode, toGuesthouseError } from "../environment/errors.ts";
+import type { ToolName, ToolTypes } from "./catalogue.ts";
 import type { Tool } from "./tool.ts";
 
 const MAX_MESSAGE_LENGTH = 4000;
@@ -11,15 +12,14 @@ export interface ToolError {
   retryable: boolean;
 }
 
-export interface ToolData {
-  untrusted: true;
-  truncated: boolean;
-  notice: string | null;
-  [field: string]: unknown;
-}
+/** The fields of one tool's result. For a name that is only known to be a string, those that all results have. */
+export type ToolData<Name extends string = string> = { untrusted: true } & (Name extends ToolName
+  ? ToolTypes[Name]["output"]
+  : { truncated: boolean; notice: string | null; [field: string]: unknown });
 
 /** `text` says the same for a model. A command that fails is `ok`; a call that was refused or broke off is not. */
-export type ToolResult = { ok: true; data: ToolData; text: string } | { ok: false; error: ToolError; text: string };
+export type ToolResult<Name extends string = string> =
+  { ok: true; data: ToolData<Name>; text: string } | { ok: false; error: ToolError; text: string };
 
 export function succeeded(tool: Tool, result: Awaited<ReturnType<Tool["run"]>>): ToolResult {
   const { facts, content } = tool.show(result);

@@ -36,8 +36,12 @@ export const spillPathSchema = z.string().nullable().describe("A file that holds
 
 type ResultSchema = z.ZodObject & z.ZodType<z.output<typeof resultSchema>>;
 
-export interface Tool<Input extends z.ZodObject = z.ZodObject, Output extends ResultSchema = ResultSchema> {
-  name: string;
+export interface Tool<
+  Name extends string = string,
+  Input extends z.ZodObject = z.ZodObject,
+  Output extends ResultSchema = ResultSchema,
+> {
+  name: Name;
   title: string;
   /** Written for a model. */
   description: string;
@@ -49,9 +53,9 @@ export interface Tool<Input extends z.ZodObject = z.ZodObject, Output extends Re
   show(result: z.output<Output>): { facts: Record<string, unknown>; content?: string };
 }
 
-export function defineTool<Input extends z.ZodObject, Output extends ResultSchema>(
-  tool: Tool<Input, Output>,
-): Tool<Input, Output> {
+export function defineTool<Name extends string, Input extends z.ZodObject, Output extends ResultSchema>(
+  tool: Tool<Name, Input, Output>,
+): Tool<Name, Input, Output> {
   return tool;
 }
 

@@ -9,6 +9,7 @@ import { guestOptionsSchema } from "../host/options.ts";
 import { Turnstile } from "../host/turnstile.ts";
 import { actAs } from "../policy/actor.ts";
 import type { Approver } from "../policy/approval.ts";
+import { traceTool } from "../telemetry/tools.ts";
 import { describeTools, TOOLS, type ToolDescription } from "./catalogue.ts";
 import { OwnProcesses } from "./own-processes.ts";
 import { Python } from "./python.ts";
@@ -36,6 +37,8 @@ export interface ToolCallOptions {
   approve?: Approver | null;
   onOutput?: OutputListener;
 }
+
+type Dispatch = ToolCallOptions & { signal: AbortSignal };
 
 /** One model's session with an environment. Every surface calls the tools through this, and decides nothing itself. */
 export class Toolbox implements AsyncDisposable {
@@ -75,6 +78,7 @@ export class Toolbox implements AsyncDisposable {
   }
 
   /** Calls a tool as a model. The name and the arguments are untrusted. It resolves however the call ends. */
+  call<Name extends string>(name: Name, args: unknown, options?: ToolCallOptions): Promise<ToolResult<Name>>;
   async call(name: string, args: unknown, options: ToolCallOptions = {}): Promise<ToolResult> {
     const stop = new AbortController();
     using _ = onAbort(options.signal, () => stop.abort(cancelledError()));
@@ -97,11 +101,14 @@ export class Toolbox implements AsyncDisposable {
     return this.close();
   }
 
-  async #dispatch(name: string, args: unknown, options: ToolCallOptions & { signal: AbortSignal }) {
-    const { signal, approve, onOutput } = options;
+  async #dispatch(name: string, args: unknown, options: Dispatch): Promise<ToolResult> {
     if (this.#closed) throw new GuesthouseError("closed", "This session has been closed. Start a new one.");
     const tool = findTool(name);
-    const input = validate(tool.input, args ?? {}, `arguments for ${name}`);
+    return traceTool(tool.name, this.#session, () => this.#perform(tool, args, options).catch(failed));
+  }
+
+  async #perform(tool: Tool, args: unknown, { signal, approve, onOutput }: Dispatch): Promise<ToolResult> {
+    const input = validate(tool.input, args ?? {}, `arguments for ${tool.name}`);
     signal.throwIfAborted();
     const actor = { kind: "model", session: this.#session, approve, memory: this.#approved, signal } as const;
     using _ = this.#shared.environment.hold();

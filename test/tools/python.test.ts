@@ -1,0 +1,64 @@
+import { existsSync, readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { z } from "zod";
+import { deferred } from "../../src/environment/abort.ts";
+import { openToolbox, readInPages } from "./toolbox.ts";
+
+test("a program sees the work folder wherever the shell has gone, and only a clean end keeps its changes", async () => {
+  const { call, cwd } = await openToolbox();
+  await call("execute", { command: "echo 20 > n; cd /" });
+  const code = "result = int(open('n').read()) + inputs['add']; open('out', 'w').write('done'); print('é')";
+  const heard = [];
+  const response = await call(
+    "run_python",
+    { code, inputs: { add: 1 } },
+    { onOutput: (...piece) => heard.push(piece) },
+  );
+  expect(response).toMatchObject({ disposition: "completed", result: 21, stdout: "é\n", error: null, notice: null });
+  expect(response.changes).toEqual([{ path: "out", change: "added", status: "applied" }]);
+  expect(heard.map(([, text]) => text).join("")).toBe("é\n");
+  expect(readFileSync(`${cwd}/out`, "utf8")).toBe("done");
+
+  const failed = await call("run_python", { code: "open('lost', 'w').close(); 1 / 0" });
+  expect(failed).toMatchObject({
+    disposition: "guest_error",
+    error: { traceback: expect.stringContaining("ZeroDiv") },
+  });
+  expect(existsSync(`${cwd}/lost`)).toBe(false);
+});
+
+test("a program cannot grant itself anything, and a timeout is said plainly", async () => {
+  const { call, refusal } = await openToolbox({}, { guest: { limits: { timeoutMs: 300 } } });
+  expect((await refusal("run_python", { code: "", profile: "trusted" })).code).toBe("invalid_argument");
+  const response = await call("run_python", { code: "import time; time.sleep(600)" });
+  expect(response).toMatchObject({ disposition: "timed_out", notice: "The program timed out and was stopped." });
+});
+
+test("a large response is spilled whole", async () => {
+  const { call } = await openToolbox({}, { maxResultBytes: 1024 });
+  const response = await call("run_python", { code: "print('x' * 2000); result = 'y' * 2000" });
+  expect(response).toMatchObject({
+    result: null,
+    truncated: true,
+    notice: expect.stringMatching(/too large.*read_file/),
+  });
+  expect(response.stdout).toHaveLength(1024);
+  const { content } = await readInPages(call, response.spillPath);
+  expect(content).toBe(`[stdout]\n${"x".repeat(2000)}\n[result]\n"${"y".repeat(2000)}"\n`);
+});
+
+test("new capabilities hold for the next Run, and one that is under way keeps its own", async () => {
+  const [called, answer] = [deferred(), deferred()];
+  const capability = (handler) => [{ name: "ask", input: z.object({}), handler }];
+  const slow = capability(() => {
+    called.resolve();
+    return answer.promise;
+  });
+  const { call, toolbox } = await openToolbox({}, { capabilities: slow });
+  const first = call("run_python", { code: "result = ask()" });
+  await called.promise;
+  toolbox.setCapabilities(capability(() => "new"));
+  expect((await call("run_python", { code: "result = ask()" })).result).toBe("new");
+  answer.resolve("old");
+  expect(await first).toMatchObject({ result: "old", receipts: [{ capability: "ask", outcome: "ok" }] });
+});
