@@ -23,6 +23,8 @@ check shell_scripts
 check tsc
 check tsc -p bench
 check pyright
+check actionlint
+check publint --strict
 
 [ -z "$failed" ] && exit
 echo "Failed:$failed"
