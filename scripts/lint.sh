@@ -22,6 +22,7 @@ check ruff format --check
 check shell_scripts
 check tsc
 check tsc -p bench
+check tsc -p scripts
 check pyright
 check actionlint
 check publint --strict
