@@ -1,5 +1,6 @@
-import type { EnvironmentOptions } from "../src/index.ts";
+import { createEnvironment, type EnvironmentOptions } from "../src/index.ts";
 import { lab, type Server } from "../test/support/servers.ts";
+import type { Shell } from "./peers/shell.ts";
 
 export interface BenchBackend {
   name: string;
@@ -20,3 +21,9 @@ export const ssh: BenchBackend = {
   needs: ["ssh"],
   options: { backend: "ssh", ...lab.ssh, config: "none" },
 };
+
+/** Ours, in the shape that the peers have. */
+export async function openGuesthouse(options: EnvironmentOptions): Promise<Shell> {
+  const env = await createEnvironment(options);
+  return { run: async (command) => (await env.execute(command)).stdout, [Symbol.asyncDispose]: () => env.cleanup() };
+}

@@ -1,3 +1,4 @@
+import assert from "node:assert/strict";
 import type { Server } from "../test/support/servers.ts";
 
 export { lab } from "../test/support/servers.ts";
@@ -21,6 +22,8 @@ export interface Row {
   ours: number;
   peer?: { name: string; value: number };
   target?: Target;
+  /** Puts the row in the chart, in one panel with the other rows of its name. */
+  charted?: boolean;
 }
 
 /** One thing to time. It should throw if its result is wrong, so that a failure is never counted as fast. */
@@ -28,6 +31,8 @@ export interface Contender {
   run(): unknown;
   /** Runs ahead of each `run`, off the clock. */
   before?(): unknown;
+  /** Runs after each `run`, off the clock. */
+  after?(): unknown;
 }
 
 export interface Rounds {
@@ -38,17 +43,28 @@ export interface Rounds {
   runsPerTurn?: number;
 }
 
-export interface Race extends Rounds {
+export interface Peer extends Contender {
   name: string;
-  ours: Contender;
-  peer: Contender & { name: string };
   target?: Target;
 }
 
-/** Times ours and the peer taking turns, so that a change in the machine's load falls on both. */
-export async function race({ name, ours, peer, target, ...rounds }: Race): Promise<Row> {
-  const [ourMs = Number.NaN, peerMs = Number.NaN] = await medianTimes([ours, peer], rounds);
-  return { name, unit: "ms", ours: ourMs, peer: { name: peer.name, value: peerMs }, target };
+interface Heat extends Rounds, Pick<Row, "name" | "charted"> {
+  ours: Contender;
+}
+
+/** Times ours and the peers taking turns, so that a change in the machine's load falls on all. Each peer gets a row. */
+export async function raceAll({ name, charted, ours, peers, ...rounds }: Heat & { peers: Peer[] }): Promise<Row[]> {
+  const [ourMs = Number.NaN, ...peerMs] = await medianTimes([ours, ...peers], rounds);
+  return peers.map(({ name: peer, target }, index) => {
+    const value = peerMs[index] ?? Number.NaN;
+    return { name, unit: "ms", ours: ourMs, peer: { name: peer, value }, target, charted };
+  });
+}
+
+export async function race({ peer, target, ...heat }: Heat & { peer: Peer; target?: Target }): Promise<Row> {
+  const [row] = await raceAll({ ...heat, peers: [{ target, ...peer }] });
+  assert.ok(row);
+  return row;
 }
 
 /** The median time of each contender, in milliseconds. */
@@ -72,11 +88,22 @@ export async function time(contender: Contender): Promise<number> {
   await contender.before?.();
   const startedAt = performance.now();
   await contender.run();
-  return performance.now() - startedAt;
+  const elapsed = performance.now() - startedAt;
+  await contender.after?.();
+  return elapsed;
 }
 
 export function median(values: readonly number[]): number {
   const sorted = values.toSorted((a, b) => a - b);
   const middle = (sorted.length - 1) / 2;
   return ((sorted[Math.floor(middle)] ?? Number.NaN) + (sorted[Math.ceil(middle)] ?? Number.NaN)) / 2;
+}
+
+/** Does `count` items, with `parallel` of them under way at once. */
+export async function inParallel(count: number, parallel: number, item: () => unknown): Promise<void> {
+  let left = count;
+  const work = async () => {
+    while (left-- > 0) await item();
+  };
+  await Promise.all(Array.from({ length: parallel }, work));
 }

@@ -1,49 +1,36 @@
-import { readdir } from "node:fs/promises";
-import { availableParallelism, cpus, release, type } from "node:os";
-import { whyAbsent } from "../test/support/servers.ts";
-import type { Scenario } from "./harness.ts";
-import { fallsShort, formatTable, type Outcome } from "./table.ts";
+import { fork } from "node:child_process";
+import { once } from "node:events";
+import { writeFile } from "node:fs/promises";
+import { drawChart } from "./chart.ts";
+import { findScenarios, scenarioFiles } from "./find.ts";
+import { MACHINE, report } from "./report.ts";
+import type { Outcome } from "./table.ts";
 
-const FOLDER = new URL("scenarios/", import.meta.url);
+const CHART = "docs/benchmark.svg";
 
-/** The scenarios whose file and name hold every one of the words. */
-async function findScenarios(words: string[]): Promise<Scenario[]> {
-  const found: Scenario[] = [];
-  for (const file of (await readdir(FOLDER)).filter((name) => name.endsWith(".ts")).sort()) {
-    const exported: Scenario | Scenario[] = (await import(new URL(file, FOLDER).href)).default;
-    const matches = ({ name }: Scenario): boolean =>
-      words.every((word) => `${file} ${name}`.toLowerCase().includes(word.toLowerCase()));
-    found.push(...[exported].flat().filter(matches));
-  }
-  return found;
-}
-
-async function* measure(scenario: Scenario): AsyncIterable<Outcome> {
-  const { name, needs = [] } = scenario;
-  const skipped = whyAbsent(...needs);
-  if (skipped) return yield { name, skipped };
-  console.error(`Measuring: ${name}`);
-  try {
-    yield* scenario.run();
-  } catch (error) {
-    console.error(error);
-    yield { name, failed: "see the error above" };
-  }
+/** Each file gets a new process. Starting a program costs more from a large one, and most peers start one a call. */
+async function measureApart(file: string, words: string[]): Promise<Outcome[]> {
+  const outcomes: Outcome[] = [];
+  // JSON would turn NaN, which misses every target, into null, which meets them.
+  const worker = fork(new URL("worker.ts", import.meta.url), [file, ...words], { serialization: "advanced" });
+  worker.on("message", (more: Outcome[]) => outcomes.push(...more));
+  const [code, signal] = await once(worker, "close");
+  return code === 0 ? outcomes : [...outcomes, { name: file, failed: `its process ended with ${signal ?? code}` }];
 }
 
 const words = process.argv.slice(2);
-const scenarios = await findScenarios(words);
-if (scenarios.length === 0) {
+const outcomes: Outcome[] = [];
+for (const file of scenarioFiles()) {
+  if (words.length === 0 || (await findScenarios(file, words)).length > 0)
+    outcomes.push(...(await measureApart(file, words)));
+}
+if (outcomes.length === 0) {
   console.error(`No scenario in bench/scenarios matches "${words.join(" ")}".`);
   process.exit(2);
 }
+report(outcomes);
 
-const outcomes: Outcome[] = [];
-for (const scenario of scenarios) {
-  for await (const outcome of measure(scenario)) outcomes.push(outcome);
-}
-console.log(`\n${formatTable(outcomes)}\n`);
-console.log(
-  `Times are medians. Node ${process.versions.node}, ${type()} ${release()}, ${availableParallelism()} cores of ${cpus()[0]?.model}.`,
-);
-if (outcomes.some(fallsShort)) process.exitCode = 1;
+if (words.length === 0 && outcomes.every((outcome) => "ours" in outcome)) {
+  await writeFile(new URL(`../${CHART}`, import.meta.url), drawChart(outcomes, MACHINE));
+  console.log(`The chart is in ${CHART}.`);
+} else console.log(`${CHART} is left as it was, since not every scenario ran to its end.`);

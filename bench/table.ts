@@ -6,8 +6,8 @@ const HEADINGS = ["Measure", "Guesthouse", "Peer", "Ratio", "Target", "Met"];
 
 const digits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).format;
 
-const formats: Record<Unit, (value: number) => string> = {
-  ms: (value) => `${digits(value)} ms`,
+export const formats: Record<Unit, (value: number) => string> = {
+  ms: (value) => (value < 1000 ? `${digits(value)} ms` : `${digits(value / 1000)} s`),
   bytes: (value) => (value < 1e6 ? `${digits(value / 1e3)} kB` : `${digits(value / 1e6)} MB`),
   count: (value) => value.toLocaleString("en"),
 };
@@ -43,9 +43,10 @@ function cells(outcome: Outcome): string[] {
   ];
 }
 
-function ratio({ ours, peer, target }: Row): string {
-  if (!peer) return "";
-  return target && "timesFaster" in target ? `${digits(peer.value / ours)}x faster` : `${digits(ours / peer.value)}x`;
+function ratio({ unit, ours, peer, target }: Row): string {
+  if (!peer?.value) return "";
+  const isFaster = target ? "timesFaster" in target : unit === "ms" && ours < peer.value;
+  return isFaster ? `${digits(peer.value / ours)}x faster` : `${digits(ours / peer.value)}x`;
 }
 
 function judge({ unit, ours, peer, target }: Row): { target: string; met: boolean } | undefined {

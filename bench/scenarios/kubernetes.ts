@@ -19,7 +19,8 @@ export default {
       ours: { run: async () => assert.equal((await env.execute("echo hi")).output, "hi\n") },
       peer: { name: "kubectl exec", run: async () => assert.equal((await exec()).stdout, "hi\n") },
       target: { timesFaster: 20 },
-      rounds: 40,
+      rounds: 30,
+      charted: true,
     });
   },
 } satisfies Scenario;

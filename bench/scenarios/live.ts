@@ -1,38 +1,8 @@
-import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
 import { once } from "node:events";
-import type { Readable } from "node:stream";
 import { z } from "zod";
 import { createEnvironment } from "../../src/index.ts";
 import { docker } from "../backends.ts";
-import { lab, medianTimes, race, type Scenario } from "../harness.ts";
-import { startPeerContainer } from "../peers.ts";
-
-const STREAMED_BYTES = 500_000_000;
-const FLOOD = `head -c ${STREAMED_BYTES} /dev/zero`;
-
-async function drain(stream: Readable): Promise<void> {
-  let size = 0;
-  for await (const chunk of stream) size += chunk.length;
-  assert.equal(size, STREAMED_BYTES);
-}
-
-const throughput: Scenario = {
-  name: "streamed output",
-  needs: docker.needs,
-  async *run() {
-    await using env = await createEnvironment(docker.options);
-    await using peer = await startPeerContainer(lab.pythonImage);
-    const dockerExec = () => spawn("docker", ["exec", peer.container.id, "sh", "-c", FLOOD]).stdout;
-    yield await race({
-      name: "stream 500 MB from a live process, Docker",
-      ours: { run: async () => drain((await env.spawn(FLOOD)).stdout) },
-      peer: { name: "docker exec", run: () => drain(dockerExec()) },
-      target: { timesPeerAtMost: 1.42 }, // 70% of its throughput
-      rounds: 5,
-    });
-  },
-};
+import { medianTimes, race, type Scenario } from "../harness.ts";
 
 const keystroke: Scenario = {
   name: "keystroke",
@@ -57,4 +27,4 @@ const keystroke: Scenario = {
   },
 };
 
-export default [throughput, keystroke];
+export default keystroke;

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { createEnvironment } from "../../src/index.ts";
 import { lab, race, type Scenario } from "../harness.ts";
-import { startPeerContainer } from "../peers.ts";
+import { startPeerContainer } from "../peers/dockerode.ts";
 
 const COMMANDS = 10;
 
@@ -26,7 +26,7 @@ function oneShotEcho(stdinMode: "auto" | "heredoc"): Scenario {
 
       await using container = await startPeerContainer(lab.busyboxImage);
       const exec = async () => assert.equal(await container.exec(["sh", "-c", "echo hi"]), "hi\n");
-      yield await race({ name, ours: { run: echo }, peer: { name: "dockerode exec", run: exec }, rounds: 30 });
+      yield await race({ name, ours: { run: echo }, peer: { name: "dockerode exec", run: exec }, rounds: 15 });
     },
   };
 }

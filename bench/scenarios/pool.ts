@@ -5,8 +5,8 @@ import { promisify } from "node:util";
 import { z } from "zod";
 import { type Environment, EnvironmentPool, Host } from "../../src/index.ts";
 import { docker } from "../backends.ts";
-import { lab, median, type Scenario, time } from "../harness.ts";
-import { startPeerContainer } from "../peers.ts";
+import { inParallel, lab, median, type Scenario, time } from "../harness.ts";
+import { startPeerContainer } from "../peers/dockerode.ts";
 
 const HOST_PROGRAM = fileURLToPath(new URL("../pool-host.js", import.meta.url));
 const PARALLEL = 2;
@@ -17,11 +17,7 @@ const PEER_RUNS = 200;
 
 /** The time for each of `count` items, with `PARALLEL` under way at once. */
 async function timeEach(count: number, item: () => Promise<void>): Promise<number> {
-  let left = count;
-  const work = async () => {
-    while (left-- > 0) await item();
-  };
-  return (await time({ run: () => Promise.all(Array.from({ length: PARALLEL }, work)) })) / count;
+  return (await time({ run: () => inParallel(count, PARALLEL, item) })) / count;
 }
 
 const rate: Scenario = {

@@ -1,10 +1,8 @@
 import assert from "node:assert/strict";
-import { mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { createEnvironment, type Environment, RecordReader } from "../../src/index.ts";
 import { local } from "../backends.ts";
 import { type Contender, race, type Scenario } from "../harness.ts";
+import { scratch } from "../scratch.ts";
 
 const ROUNDS = 300;
 
@@ -18,8 +16,8 @@ export default {
   name,
   needs: local.needs,
   async *run() {
-    const folder = await mkdtemp(join(tmpdir(), "guesthouse-bench-"));
-    await using _ = { [Symbol.asyncDispose]: () => rm(folder, { recursive: true, force: true }) };
+    using scratchFolder = scratch();
+    const folder = scratchFolder.path;
     const options = { ...local.options, env: { API_TOKEN: "a value to search for" } };
     await using recorded = await createEnvironment({ ...options, records: { folder } });
     await using plain = await createEnvironment(options);

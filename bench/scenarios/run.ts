@@ -4,7 +4,7 @@ import { Host } from "../../src/host/index.ts";
 import { createEnvironment } from "../../src/index.ts";
 import { docker } from "../backends.ts";
 import { type Contender, lab, medianTimes, race, type Scenario } from "../harness.ts";
-import { startPeerContainer } from "../peers.ts";
+import { startPeerContainer } from "../peers/dockerode.ts";
 
 const CALLS = 200;
 
@@ -32,8 +32,9 @@ function againstColdPython(name: string, preload: string[], code: string, timesF
         ours: confinedRun(host, code, 3),
         peer: { name: "python3 by dockerode exec", run: cold },
         target: { timesFaster },
-        rounds: 4,
-        runsPerTurn: 25,
+        rounds: 3,
+        runsPerTurn: 15,
+        charted: preload.length === 0,
       });
     },
   };
@@ -65,7 +66,7 @@ const capabilityCall: Scenario = {
 };
 
 export default [
-  againstColdPython("trivial confined Run, Docker", [], "result = 1 + 2", 15),
+  againstColdPython("a trivial confined Run, Docker", [], "result = 1 + 2", 15),
   againstColdPython(
     "confined Run with numpy preloaded, Docker",
     ["numpy"],

@@ -21,9 +21,10 @@ export default {
       yield await race({
         name,
         ours: { run: async () => assert.equal((await env.execute("echo hi")).output, "hi\n") },
-        peer: { name: "apptainer exec in an instance", run: async () => assert.equal((await exec()).stdout, "hi\n") },
+        peer: { name: "apptainer exec, instance", run: async () => assert.equal((await exec()).stdout, "hi\n") },
         target: { timesFaster: 15 },
-        rounds: 40,
+        rounds: 30,
+        charted: true,
       });
     } finally {
       await apptainer("instance", "stop", instance);

@@ -1,8 +1,7 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
-import { appendFileSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { appendFileSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
@@ -10,6 +9,8 @@ import { z } from "zod";
 import { type BaseEnvironment, createEnvironment, FileSyncManager } from "../../src/index.ts";
 import { ssh } from "../backends.ts";
 import { type Contender, lab, medianTimes, race, type Scenario } from "../harness.ts";
+import { openOpenSsh } from "../peers/openssh.ts";
+import { scratch } from "../scratch.ts";
 
 const run = promisify(execFile);
 const HOST_PROGRAM = fileURLToPath(new URL("../sync-host.js", import.meta.url));
@@ -20,11 +21,6 @@ const WORDS = Array.from({ length: 2000 }, (_, index) =>
     .digest("hex")
     .slice(0, 3 + (index % 7)),
 );
-
-function scratch(): Disposable & { path: string } {
-  const path = mkdtempSync(join(tmpdir(), "guesthouse-bench-"));
-  return { path, [Symbol.dispose]: () => rmSync(path, { recursive: true, force: true }) };
-}
 
 /** Text files of 0.2 to 4 kB, 50 to a folder, two folders deep. */
 function sourceTree(files: number): Disposable & { path: string } {
@@ -40,39 +36,6 @@ function sourceTree(files: number): Disposable & { path: string } {
     writeFileSync(join(folder, `${index}.txt`), Array.from({ length: 30 + (index % 540) }, word).join(" "));
   }
   return tree;
-}
-
-/** rsync over one shared OpenSSH connection, which is open before the clock starts. */
-async function startRsync(): Promise<AsyncDisposable & { copy(from: string, to: string): Promise<unknown> }> {
-  const { host, port, user, key, knownHosts } = lab.ssh;
-  const sockets = scratch();
-  const settings = [
-    `ControlPath=${sockets.path}/s`,
-    "ControlMaster=auto",
-    "ControlPersist=600",
-    "IdentityAgent=none",
-    `UserKnownHostsFile=${knownHosts}`,
-  ];
-  const flags = [
-    "-F",
-    "none",
-    "-p",
-    `${port}`,
-    "-i",
-    key,
-    "-l",
-    user,
-    ...settings.flatMap((setting) => ["-o", setting]),
-  ];
-  await run("ssh", [...flags, host, "true"]);
-  return {
-    copy: (from, to) =>
-      run("rsync", ["-rlpt", "--delete", "-e", ["ssh", ...flags].join(" "), `${from}/`, `${host}:${to}/`]),
-    async [Symbol.asyncDispose]() {
-      using _ = sockets;
-      await run("ssh", [...flags, "-O", "exit", host]);
-    },
-  };
 }
 
 /** Gives new folders in the environment's work folder, which goes with it. Removing them would disturb the timing. */
@@ -100,15 +63,16 @@ function firstPushScenario(files: number, rounds: number): Scenario {
     async *run() {
       using tree = sourceTree(files);
       await using env = await createEnvironment(ssh.options);
-      await using rsync = await startRsync();
+      await using openSsh = await openOpenSsh(lab.ssh);
       const fresh = await freshFolders(env);
-      const peer = { name: "rsync", run: () => rsync.copy(tree.path, fresh()) };
+      const peer = { name: "rsync", run: () => openSsh.rsync(tree.path, fresh()) };
       yield await race({
         name,
         ours: firstPush(env, tree.path, files, fresh),
         peer,
         target: { timesPeerAtMost: 1.5 },
         rounds,
+        charted: files === 10_000,
       });
     },
   };
@@ -133,15 +97,16 @@ const warm: Scenario = {
       rounds: 200,
     });
 
-    await using rsync = await startRsync();
+    await using openSsh = await openOpenSsh(lab.ssh);
     const copy = (await freshFolders(bare))();
     const edit = () => appendFileSync(join(tree.path, "0/0/0.txt"), "more\n");
     yield await race({
       name: "sync: one changed file of 10,000",
       ours: { before: edit, run: async () => assert.equal((await env.sync.push()).pushed.length, 1) },
-      peer: { name: "rsync", before: edit, run: () => rsync.copy(tree.path, copy) },
+      peer: { name: "rsync", before: edit, run: () => openSsh.rsync(tree.path, copy) },
       target: { timesFaster: 5 },
       rounds: 20,
+      charted: true,
     });
   },
 };

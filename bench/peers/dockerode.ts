@@ -1,15 +1,9 @@
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
 import { PassThrough } from "node:stream";
 import { text } from "node:stream/consumers";
 import { finished } from "node:stream/promises";
-import { promisify } from "node:util";
 import Docker from "dockerode";
-
-/** Runs a command the usual way on this machine, and returns its stdout. */
-export async function localExec(command: string): Promise<string> {
-  return (await promisify(execFile)("bash", ["-c", command])).stdout;
-}
+import type { Shell } from "./shell.ts";
 
 export interface PeerContainer extends AsyncDisposable {
   container: Docker.Container;
@@ -30,6 +24,11 @@ export async function startPeerContainer(image: string): Promise<PeerContainer> 
     exec: (argv) => dockerodeExec(container, argv),
     [Symbol.asyncDispose]: () => container.remove({ force: true }),
   };
+}
+
+export async function openDockerode(image: string): Promise<Shell> {
+  const { exec, [Symbol.asyncDispose]: remove } = await startPeerContainer(image);
+  return { run: (command) => exec(["bash", "-c", command]), [Symbol.asyncDispose]: remove };
 }
 
 async function dockerodeExec(container: Docker.Container, argv: string[]): Promise<string> {
