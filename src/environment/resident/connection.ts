@@ -33,6 +33,7 @@ export class Connection {
   #pauses = 0;
   #closing = false;
   #broken = false;
+  #saidGoodbye = false;
 
   constructor(channel: Channel, timing: Pick<CommonOptions, "linkTimeoutMs" | "silenceGraceMs">) {
     this.#channel = channel;
@@ -57,6 +58,11 @@ export class Connection {
 
   get closed(): boolean {
     return this.#closing || this.#broken;
+  }
+
+  /** Whether the resident has said that it ended all that it started. It says nothing if it is killed or cut off. */
+  get saidGoodbye(): boolean {
+    return this.#saidGoodbye;
   }
 
   /**
@@ -118,6 +124,7 @@ export class Connection {
 
   #receive(frame: Frame): void {
     if (this.#broken || frame.kind === Kind.ping) return;
+    this.#saidGoodbye = frame.kind === Kind.end;
     if (frame.kind === Kind.end) throw new Error("the resident ended");
     const open = this.#calls.get(frame.call);
     if (!open) throw protocolError(`a frame for call ${frame.call}, which is not open`);
