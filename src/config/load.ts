@@ -36,6 +36,8 @@ export interface Config {
   path: string | null;
   /** Options for `createEnvironment`. */
   environment: EnvironmentOptions;
+  /** The names of the file's environments, each of which can be given as `env`. */
+  environmentNames: string[];
   /** Reads the options for a Host. Like `capabilities`, it needs its variables and its trust only when it is called. */
   guest(): Promise<GuestOptions>;
   /** Reads what `openCapabilities` takes. */
@@ -80,6 +82,7 @@ export async function loadConfig(pathOrOptions: string | LoadConfigOptions = {})
   return {
     path: path ?? null,
     environment: { ...environment, ...implied } as EnvironmentOptions,
+    environmentNames: [...section("environments").keys()],
     guest: async () => (guest ? (await import("./host.ts")).readGuest(guest, admit) : {}),
     capabilities: async () => (capabilities ? (await import("./host.ts")).readCapabilities(capabilities, admit) : {}),
   };

@@ -38,21 +38,29 @@ const SCHEMA = `
   CREATE INDEX IF NOT EXISTS refs_by_digest ON refs (digest);
   CREATE TRIGGER IF NOT EXISTS drop_unused_blob AFTER DELETE ON refs BEGIN
     DELETE FROM blobs WHERE digest = old.digest AND NOT EXISTS (SELECT 1 FROM refs WHERE digest = old.digest);
-  END;
-  PRAGMA user_version = ${FORMAT_VERSION};`;
+  END;`;
+
+/** The tables of a database, and the version that marks a file as having them. */
+export interface Format {
+  version: number;
+  schema: string;
+}
 
 export function databasePath(folder = stateFolder("records")): string {
   return join(resolve(folder), "records.db");
 }
 
 /** Opens the database, and makes it if there is none. SQLite is loaded only here, as most programs never need it. */
-export async function openDatabase(path: string): Promise<{ database: Database; connect: Connect }> {
+export async function openDatabase(
+  path: string,
+  format: Format = { version: FORMAT_VERSION, schema: SCHEMA },
+): Promise<{ database: Database; connect: Connect }> {
   try {
     const { default: Sqlite } = await import("libsql");
     const connect: Connect = (file) => new Sqlite(file, { timeout: BUSY_TIMEOUT_MS });
     createPrivateFile(path);
     const database = connect(path);
-    await whileBusy(() => initialize(database, path));
+    await whileBusy(() => initialize(database, path, format));
     return { database, connect };
   } catch (error) {
     throw recordsFailed(error, `The records in ${dirname(path)} cannot be opened`);
@@ -90,20 +98,20 @@ export function recordsFailed(error: unknown, what: string): GuesthouseError {
   });
 }
 
-function initialize(database: Database, path: string): void {
+function initialize(database: Database, path: string, format: Format): void {
   const version = Number(database.prepare("PRAGMA user_version").pluck().all()[0]);
-  if (version > FORMAT_VERSION) {
+  if (version > format.version) {
     throw new GuesthouseError(
       "unsupported",
-      `The records in ${dirname(path)} have format ${version}, and this Guesthouse knows only ${FORMAT_VERSION}. ` +
+      `The records in ${dirname(path)} have format ${version}, and this Guesthouse knows only ${format.version}. ` +
         "Upgrade Guesthouse, or name another folder as records.folder.",
     );
   }
   // With NORMAL a commit waits for no disk. It outlives a killed process, though not always a power cut.
   database.exec("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 4194304");
-  if (version === FORMAT_VERSION) return;
+  if (version === format.version) return;
   database.exec("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL");
-  transaction(database, () => database.exec(SCHEMA));
+  transaction(database, () => database.exec(`${format.schema} PRAGMA user_version = ${format.version};`));
 }
 
 /** SQLite does not wait for its lock when two processes switch a new file to WAL at once. */

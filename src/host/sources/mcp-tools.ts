@@ -2,7 +2,7 @@ import type { Tool } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
 import { GuesthouseError, messageOf } from "../../environment/errors.ts";
 import { type Capability, defineCapability, PYTHON_KEYWORDS } from "../capability.ts";
-import { compileOutputSchema } from "../output-schema.ts";
+import { inputFromJsonSchema } from "./json-schema-input.ts";
 import type { McpConnection } from "./mcp.ts";
 import type { McpServer } from "./options.ts";
 
@@ -22,7 +22,7 @@ export async function toolCapabilities(
   for (const tool of listed.filter((one) => wanted?.includes(one.name) ?? true)) {
     const fullName = `${name}.${toIdentifier(tool.name)}`;
     if (capabilities.has(fullName)) throw refuse(`has two tools that would be ${fullName}. Choose one with "tools".`);
-    const input = await inputOf(tool).catch((error: unknown) => {
+    const input = await inputFromJsonSchema(tool.inputSchema).catch((error: unknown) => {
       throw refuse(`has a bad schema for ${tool.name}. Leave it out with "tools". ${messageOf(error)}`);
     });
     const capability = defineCapability({
@@ -38,18 +38,6 @@ export async function toolCapabilities(
     capabilities.set(fullName, capability);
   }
   return [...capabilities.values()];
-}
-
-/** The server's own schema is what is checked and what the Plan holds: turning it into zod would lose parts of it. */
-async function inputOf({ inputSchema }: Tool) {
-  const check = await compileOutputSchema(inputSchema);
-  return z
-    .looseObject({})
-    .superRefine((given, context) => {
-      const problem = check(given);
-      if (problem) context.addIssue({ code: "custom", message: problem.replace(/(^|; )result[/ ]/g, "$1") });
-    })
-    .meta(inputSchema);
 }
 
 function toIdentifier(tool: string): string {

@@ -1,0 +1,16 @@
+import { z } from "zod";
+import { compileOutputSchema } from "../output-schema.ts";
+
+/** A capability's `input`. The JSON Schema itself is checked and held in the Plan: as zod it would lose parts. */
+export async function inputFromJsonSchema(
+  schema: Record<string, unknown>,
+): Promise<z.ZodType<Record<string, unknown>>> {
+  const check = await compileOutputSchema(schema);
+  return z
+    .looseObject({})
+    .superRefine((given, context) => {
+      const problem = check(given);
+      if (problem) context.addIssue({ code: "custom", message: problem.replace(/(^|; )result[/ ]/g, "$1") });
+    })
+    .meta(schema);
+}

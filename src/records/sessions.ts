@@ -1,0 +1,166 @@
+import { dirname, join } from "node:path";
+import type Libsql from "libsql";
+import { GuesthouseError } from "../environment/errors.ts";
+import { type Database, databasePath, type Format, openDatabase, recordsFailed, transaction } from "./database.ts";
+import { type Writer, Writers } from "./writers.ts";
+
+const KEEP_MS = 30 * 86_400_000;
+
+const FORMAT: Format = {
+  version: 1,
+  schema: `
+    CREATE TABLE IF NOT EXISTS sessions (
+      id TEXT PRIMARY KEY,
+      scope TEXT NOT NULL,
+      holder TEXT,
+      seq INTEGER NOT NULL,
+      updated INTEGER NOT NULL,
+      descriptor TEXT NOT NULL
+    ) STRICT;
+    CREATE INDEX IF NOT EXISTS sessions_by_scope ON sessions (scope, updated);
+    CREATE TABLE IF NOT EXISTS calls (
+      session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+      id TEXT NOT NULL,
+      PRIMARY KEY (session, id)
+    ) STRICT, WITHOUT ROWID;`,
+};
+
+interface Row {
+  id: string;
+  holder: string | null;
+  seq: number;
+  updated: number;
+  descriptor: string;
+}
+
+export interface StoredSession {
+  id: string;
+  descriptor: unknown;
+  updatedAt: Date;
+  /** Whether a living process holds its lease. */
+  held: boolean;
+}
+
+/** The sole right to drive a session. It ends with its process, however that ends. */
+export interface Lease {
+  readonly id: string;
+  /** These three are as the last holder left them. No event has had a number above `seq`. */
+  readonly descriptor: unknown;
+  readonly seq: number;
+  readonly openCalls: readonly string[];
+  save(descriptor: object): void;
+  setSeq(seq: number): void;
+  openCall(id: string): void;
+  closeCall(id: string): void;
+  release(): void;
+  /** Forgets the session. */
+  remove(): void;
+}
+
+/** What must outlive a server. Any number may share a folder, and each sees the sessions of its own `scope`. */
+export class SessionStore implements Disposable {
+  readonly #path: string;
+  readonly #scope: string;
+  readonly #database: Database;
+  readonly #writers: Writers;
+  readonly #self: Writer;
+  readonly #statements = new Map<string, Libsql.Statement<unknown[]>>();
+
+  static async open(recordsFolder: string | undefined, scope: string): Promise<SessionStore> {
+    const path = join(dirname(databasePath(recordsFolder)), "sessions.db");
+    const { database, connect } = await openDatabase(path, FORMAT);
+    const store = new SessionStore(path, scope, database, new Writers(path, connect));
+    store.#forgetOld();
+    return store;
+  }
+
+  private constructor(path: string, scope: string, database: Database, writers: Writers) {
+    this.#path = path;
+    this.#scope = scope;
+    this.#database = database;
+    this.#writers = writers;
+    this.#self = writers.join();
+  }
+
+  create(id: string, descriptor: object): Lease {
+    const row = [id, this.#scope, this.#self.id, Date.now(), JSON.stringify(descriptor)];
+    this.#run("INSERT INTO sessions VALUES (?, ?, ?, 0, ?, ?)", ...row);
+    return this.#lease({ id, descriptor, seq: 0, openCalls: [] });
+  }
+
+  take(id: string): Lease {
+    return transaction(this.#database, () => {
+      const [row] = this.#all<Row>("SELECT * FROM sessions WHERE id = ? AND scope = ?", id, this.#scope);
+      if (!row) {
+        const why = "It was closed, or belongs to another config";
+        throw new GuesthouseError("not_found", `There is no session ${id}. ${why}. See session.list.`);
+      }
+      if (this.#isHeld(row)) {
+        const message = `The session ${id} is open in another server. Suspend it there, or stop that server.`;
+        throw new GuesthouseError("in_use", message, { retryable: true });
+      }
+      this.#run("UPDATE sessions SET holder = ?, updated = ? WHERE id = ?", this.#self.id, Date.now(), id);
+      const openCalls = this.#all<{ id: string }>("SELECT id FROM calls WHERE session = ?", id).map((call) => call.id);
+      return this.#lease({ id, descriptor: JSON.parse(row.descriptor), seq: row.seq, openCalls });
+    });
+  }
+
+  /** The most recently changed first. */
+  list(limit: number, offset: number): StoredSession[] {
+    const query = "SELECT * FROM sessions WHERE scope = ? ORDER BY updated DESC, id LIMIT ? OFFSET ?";
+    return this.#all<Row>(query, this.#scope, limit, offset).map((row) => ({
+      id: row.id,
+      descriptor: JSON.parse(row.descriptor),
+      updatedAt: new Date(row.updated),
+      held: this.#isHeld(row),
+    }));
+  }
+
+  [Symbol.dispose](): void {
+    this.#self.leave();
+    this.#database.close();
+  }
+
+  #lease(found: Pick<Lease, "id" | "descriptor" | "seq" | "openCalls">): Lease {
+    const set = (column: keyof Row, value: unknown) =>
+      this.#run(`UPDATE sessions SET ${column} = ?, updated = ? WHERE id = ?`, value, Date.now(), found.id);
+    return {
+      ...found,
+      save: (descriptor) => set("descriptor", JSON.stringify(descriptor)),
+      setSeq: (seq) => set("seq", seq),
+      openCall: (call) => this.#run("INSERT OR IGNORE INTO calls VALUES (?, ?)", found.id, call),
+      closeCall: (call) => this.#run("DELETE FROM calls WHERE session = ? AND id = ?", found.id, call),
+      release: () => set("holder", null),
+      remove: () => this.#run("DELETE FROM sessions WHERE id = ?", found.id),
+    };
+  }
+
+  #isHeld({ holder }: Row): boolean {
+    return holder !== null && (holder === this.#self.id || this.#writers.isAlive(holder));
+  }
+
+  #forgetOld(): void {
+    for (const row of this.#all<Row>("SELECT * FROM sessions WHERE updated < ?", Date.now() - KEEP_MS)) {
+      if (!this.#isHeld(row)) this.#run("DELETE FROM sessions WHERE id = ? AND updated = ?", row.id, row.updated);
+    }
+    this.#writers.sweep();
+  }
+
+  #all<Found>(sql: string, ...values: unknown[]): Found[] {
+    return this.#use(sql, (statement) => statement.all(values) as Found[]);
+  }
+
+  #run(sql: string, ...values: unknown[]): void {
+    this.#use(sql, (statement) => statement.run(values));
+  }
+
+  #use<Result>(sql: string, work: (statement: Libsql.Statement<unknown[]>) => Result): Result {
+    try {
+      const statement = this.#statements.get(sql) ?? this.#database.prepare(sql);
+      this.#statements.set(sql, statement);
+      return work(statement);
+    } catch (error) {
+      throw recordsFailed(error, `The sessions in ${this.#path} cannot be kept`);
+    }
+  }
+}
