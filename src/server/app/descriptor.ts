@@ -1,0 +1,23 @@
+import { z } from "zod";
+import { snapshotSchema } from "../../environment/options.ts";
+import { sessionSettingsSchema } from "./protocol/shapes.ts";
+
+/** All that is stored of a session. Its options are read from the config each time, so it holds no secret. */
+export const descriptorSchema = z.object({
+  version: z.literal(1),
+  createdAt: z.string(),
+  settings: sessionSettingsSchema,
+  forkedFrom: z.string().nullable(),
+  /** What a fork's sandbox was made from, for as long as that needs it. */
+  snapshot: snapshotSchema.nullable(),
+  /** A digest that is the same in a later process exactly if the files are. */
+  place: z.string().nullable(),
+  cwd: z.string().nullable(),
+});
+
+export type Descriptor = z.output<typeof descriptorSchema>;
+
+export function newDescriptor(given: Pick<Descriptor, "settings"> & Partial<Descriptor>): Descriptor {
+  const createdAt = new Date().toISOString();
+  return { version: 1, createdAt, forkedFrom: null, snapshot: null, place: null, cwd: null, ...given };
+}

@@ -1,0 +1,117 @@
+import { type CreateContext, createEnvironment, type Environment, type EnvironmentOptions } from "../../create.ts";
+import { digest } from "../../environment/digest.ts";
+import { GuesthouseError, hasCode, messageOf } from "../../environment/errors.ts";
+import type { Session as Live } from "../../environment/lifecycle.ts";
+import { cwdOf, type ShellState, toRaw } from "../../environment/shell/state.ts";
+import type { Descriptor } from "./descriptor.ts";
+import type { Ready } from "./protocol/events.ts";
+
+/** What a fork starts from: a snapshot, or else the shell state alone. */
+export type Seed = { snapshot: Descriptor["snapshot"]; state?: ShellState };
+
+/** A session's environment, made from the server's config and the session's descriptor. */
+export class SessionSandbox {
+  readonly environment: Environment;
+  readonly #live: Live;
+  readonly #snapshot: Descriptor["snapshot"];
+
+  static async open(
+    id: string,
+    descriptor: Descriptor,
+    configured: EnvironmentOptions,
+    context: CreateContext,
+  ): Promise<SessionSandbox> {
+    const environment = await createEnvironment(optionsFor(id, descriptor, configured), context);
+    try {
+      return new SessionSandbox(environment, await environment.session(), descriptor.snapshot);
+    } catch (error) {
+      await environment.cleanup();
+      throw error;
+    }
+  }
+
+  private constructor(environment: Environment, live: Live, snapshot: Descriptor["snapshot"]) {
+    this.#snapshot = snapshot;
+    this.environment = environment;
+    this.#live = live;
+  }
+
+  get cwd(): string {
+    return cwdOf(this.#live.state);
+  }
+
+  get place(): string {
+    return digest([this.environment.backend.name, this.#live.sandbox.id, this.environment.workFolder]);
+  }
+
+  describe(): Pick<Ready, "backend" | "isolates" | "cwd" | "fork" | "taskId"> {
+    const { backend, options, workFolder } = this.environment;
+    const sharesFiles = !backend.isolates && workFolder === null;
+    return {
+      backend: backend.name,
+      isolates: backend.isolates,
+      cwd: this.cwd,
+      fork: this.#live.sandbox.snapshot ? "copied" : sharesFiles ? "shared" : null,
+      taskId: options.persistent ? (options.taskId ?? null) : null,
+    };
+  }
+
+  async seed(): Promise<Seed> {
+    const { fork, backend } = this.describe();
+    if (fork === "copied") return { snapshot: await this.environment.snapshot() };
+    if (fork === "shared") return { snapshot: null, state: this.#live.state };
+    throw new GuesthouseError(
+      "unsupported",
+      `A session on ${backend} cannot be forked, as its sandbox has no snapshots. Start a new one, or use docker.`,
+    );
+  }
+
+  adopt(state: ShellState): void {
+    this.#live.state = state;
+  }
+
+  /** Goes back to the folder of an earlier process, if that is still there. */
+  async returnTo(cwd: string): Promise<void> {
+    try {
+      await this.#live.driver.files.stat(cwd);
+      this.adopt({ ...this.#live.state, cwd: toRaw(cwd) });
+    } catch (error) {
+      if (!hasCode(error, "ENOENT"))
+        this.environment.warn(`The last folder could not be restored: ${messageOf(error)}`);
+    }
+  }
+
+  /** A persistent sandbox is found again by the options that it was made with. */
+  get keepsSnapshot(): boolean {
+    return this.environment.options.persistent;
+  }
+
+  async close(): Promise<void> {
+    await this.environment.cleanup();
+    if (this.#snapshot && !this.keepsSnapshot) await this.removeSnapshot(this.#snapshot.id);
+  }
+
+  /** Call it once nothing uses the snapshot. If that fails, it stays for `guesthouse rm --snapshots`. */
+  async removeSnapshot(id: string): Promise<void> {
+    const { backend, options } = this.environment;
+    try {
+      const listed = (await backend.listSnapshots?.(options))?.find((snapshot) => snapshot.id === id);
+      await listed?.remove();
+    } catch (error) {
+      this.environment.warn(`The snapshot ${id} could not be removed: ${messageOf(error)}`);
+    }
+  }
+}
+
+function optionsFor(id: string, { settings, snapshot, forkedFrom }: Descriptor, configured: EnvironmentOptions) {
+  const { network, deny } = settings;
+  const { policy, persistent, taskId } = configured;
+  return {
+    ...configured,
+    ...(network === false && { network }),
+    ...(deny && { policy: { ...policy, deny: [...(policy?.deny ?? []), ...deny] } }),
+    // Sessions run side by side, so each needs a sandbox of its own, unless the config names the one to use.
+    ...(persistent && (taskId === undefined || forkedFrom !== null) && { taskId: `session-${id}` }),
+    ...(snapshot && { snapshot }),
+  } as EnvironmentOptions;
+}

@@ -1,0 +1,185 @@
+import { randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
+import type { EnvironmentOptions } from "../../create.ts";
+import { GuesthouseError } from "../../environment/errors.ts";
+import { IdleTimer } from "../../environment/idle.ts";
+import type { ShellState } from "../../environment/shell/state.ts";
+import { validate } from "../../environment/validate.ts";
+import type { Lease } from "../../records/sessions.ts";
+import type { Attendant } from "./attendant.ts";
+import { type Descriptor, descriptorSchema, newDescriptor } from "./descriptor.ts";
+import { EventLog } from "./event-log.ts";
+import { Feed } from "./feed.ts";
+import type { Ready } from "./protocol/events.ts";
+import type { Result } from "./protocol/methods.ts";
+import type { SessionSettings } from "./protocol/shapes.ts";
+import { SessionSandbox } from "./sandbox.ts";
+import { allowedTools, type EndReason, Session } from "./session.ts";
+import type { Setup } from "./setup.ts";
+
+/** The sessions of one server: it opens them, finds them and ends them. */
+export class Sessions {
+  readonly setup: Setup;
+  readonly #open = new Map<string, { session: Session; idle: IdleTimer }>();
+  /** The last step, such as opening or ending, that was asked of each session. Steps take turns. */
+  readonly #steps = new Map<string, Promise<unknown>>();
+  readonly #stop = new AbortController();
+  /** Those that are starting or ending count too. */
+  #sandboxes = 0;
+
+  constructor(setup: Setup) {
+    this.setup = setup;
+    setMaxListeners(0, this.#stop.signal);
+  }
+
+  start(settings: SessionSettings, client: Attendant): Promise<Ready> {
+    allowedTools(settings);
+    const id = randomUUID();
+    return this.#inTurn(id, async () => {
+      const session = await this.#create(id, newDescriptor({ settings }));
+      return session.welcome(client, 0, { files: "new", shell: "new" });
+    });
+  }
+
+  resume(id: string, after: number, client: Attendant): Promise<Ready> {
+    return this.#inTurn(id, async () => {
+      const open = this.#open.get(id);
+      if (open) return open.session.welcome(client, after, { files: "kept", shell: "kept" });
+      const lease = this.setup.store.take(id);
+      try {
+        const descriptor = validate(descriptorSchema, lease.descriptor, `descriptor of ${id}`, "unsupported");
+        const session = await this.#wake(lease, descriptor);
+        const files = session.sandbox.place === descriptor.place ? "kept" : "lost";
+        return session.welcome(client, after, { files, shell: "new" });
+      } finally {
+        if (!this.#open.has(id)) lease.release();
+      }
+    });
+  }
+
+  /** In the parent's turn, so that the parent cannot end while it is copied. */
+  fork({ id: forkedFrom, sandbox, settings }: Session, label: string | undefined, client: Attendant): Promise<Ready> {
+    const id = randomUUID();
+    return this.#inTurn(forkedFrom, () =>
+      this.#inTurn(id, async () => {
+        this.#checkRoom();
+        const { snapshot, state } = await sandbox.seed();
+        const descriptor = newDescriptor({ settings: { ...settings, label }, forkedFrom, snapshot });
+        const session = await this.#create(id, descriptor, state).catch(async (error: unknown) => {
+          if (snapshot) await sandbox.removeSnapshot(snapshot.id);
+          throw error;
+        });
+        return session.welcome(client, 0, { files: snapshot ? "copied" : "shared", shell: "kept" });
+      }),
+    );
+  }
+
+  list(limit: number, offset: number): Result<"session.list">["sessions"] {
+    return this.setup.store.list(limit, offset).flatMap(({ id, descriptor, held, updatedAt }) => {
+      // One that a later release stored is not ours to resume.
+      const { data } = descriptorSchema.safeParse(descriptor);
+      if (!data) return [];
+      const { label = null, environment = null } = data.settings;
+      const state = !held ? "suspended" : this.#open.has(id) || this.#steps.has(id) ? "open" : "elsewhere";
+      const { forkedFrom, createdAt } = data;
+      return { sessionId: id, state, label, environment, forkedFrom, createdAt, updatedAt: updatedAt.toISOString() };
+    });
+  }
+
+  drivenBy(client: Attendant, id: string): Session {
+    const session = this.#open.get(id)?.session;
+    if (session?.feed.client === client) return session;
+    throw new GuesthouseError("not_found", `No session ${id} is open on this connection. Send session.resume first.`);
+  }
+
+  end(id: string, reason: EndReason): Promise<void> {
+    return this.#inTurn(id, async () => {
+      if (this.#open.has(id)) await this.#end(id, reason);
+      else if (reason === "closed") this.setup.store.take(id).remove();
+    });
+  }
+
+  /** Ends every sandbox, those that are starting too. The sessions can be resumed by a later server. */
+  async shutDown(): Promise<void> {
+    this.#stop.abort();
+    const ids = new Set([...this.#open.keys(), ...this.#steps.keys()]);
+    await Promise.all([...ids].map((id) => this.end(id, "shutdown").catch(this.setup.onError)));
+  }
+
+  #inTurn<Outcome>(id: string, step: () => Promise<Outcome>): Promise<Outcome> {
+    const outcome = this.#steps.get(id)?.then(step) ?? step();
+    const settled: Promise<unknown> = Promise.allSettled([outcome]).then(
+      () => this.#steps.get(id) === settled && this.#steps.delete(id),
+    );
+    this.#steps.set(id, settled);
+    return outcome;
+  }
+
+  async #create(id: string, descriptor: Descriptor, state?: ShellState): Promise<Session> {
+    const lease = this.setup.store.create(id, descriptor);
+    try {
+      return await this.#wake(lease, descriptor, state);
+    } catch (error) {
+      lease.remove();
+      throw error;
+    }
+  }
+
+  async #wake(lease: Lease, descriptor: Descriptor, state?: ShellState): Promise<Session> {
+    const { setup } = this;
+    const { id } = lease;
+    this.#checkRoom();
+    const configured = this.#configured(descriptor.settings.environment);
+    const idle = new IdleTimer(setup.quotas.idleTimeoutMs, () => void this.end(id, "suspended").catch(setup.onError));
+    const feed = new Feed(id, new EventLog(id, lease, setup.onError), idle);
+    const onWarning = (message: string) => {
+      if (!feed.client) setup.onError(message);
+      feed.emit({ type: "session.warning", message });
+    };
+    let sandbox: SessionSandbox | undefined;
+    this.#sandboxes++;
+    try {
+      sandbox = await SessionSandbox.open(id, descriptor, configured, { signal: this.#stop.signal, onWarning });
+      if (state) sandbox.adopt(state);
+      else if (descriptor.cwd !== null) await sandbox.returnTo(descriptor.cwd);
+      const session = new Session({ setup, lease, descriptor, sandbox, feed, idle });
+      this.#open.set(id, { session, idle });
+      idle.restart();
+      return session;
+    } catch (error) {
+      this.#sandboxes--;
+      await sandbox?.environment.cleanup();
+      throw error;
+    }
+  }
+
+  async #end(id: string, reason: EndReason): Promise<void> {
+    const open = this.#open.get(id);
+    this.#open.delete(id);
+    try {
+      await open?.session.end(reason);
+    } finally {
+      open?.idle.stop();
+      this.#sandboxes--;
+    }
+  }
+
+  #checkRoom(): void {
+    const { maxSessions } = this.setup.quotas;
+    if (this.#stop.signal.aborted) {
+      throw new GuesthouseError("closed", "The server is shutting down.", { retryable: true });
+    }
+    if (this.#sandboxes < maxSessions) return;
+    const message = `At most ${maxSessions} sessions may be open. Close or suspend one, or raise --max-sessions.`;
+    throw new GuesthouseError("limit_exceeded", message, { retryable: true });
+  }
+
+  #configured(name: string | undefined): EnvironmentOptions {
+    const { environment, environments } = this.setup;
+    if (name === undefined) return environment;
+    const found = environments.get(name);
+    if (found?.status === "fulfilled") return found.value;
+    const offered = [...environments.keys()].join(", ") || "only its main one, which needs no name";
+    throw found?.reason ?? new GuesthouseError("denied", `This server has no environment ${name}. It has ${offered}.`);
+  }
+}

@@ -1,0 +1,50 @@
+import { addAbortSignal, type Readable, type Writable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
+import { readLines } from "../../batch/lines.ts";
+import { GuesthouseError, hasCode } from "../../environment/errors.ts";
+import { formatSize } from "../../environment/units.ts";
+import { Connection } from "./connection.ts";
+import type { Sessions } from "./sessions.ts";
+
+/** How long requests get to be answered once the input has ended, and the last messages to be read. */
+const GRACE_MS = 2000;
+
+/** Serves one client, one message a line, until the input ends or `signal` aborts. It then shuts the sessions down. */
+export async function serveStdio(
+  sessions: Sessions,
+  input: Readable,
+  output: Writable,
+  signal: AbortSignal,
+): Promise<void> {
+  const { maxMessageBytes } = sessions.setup.quotas;
+  const connection = new Connection(sessions, {
+    write(text, done) {
+      // What is sent in one turn of the event loop goes in one system call.
+      if (output.writableCorked === 0) {
+        output.cork();
+        process.nextTick(() => output.uncork());
+      }
+      output.write(`${text}\n`, done);
+    },
+    drop: () => input.destroy(new GuesthouseError("limit_exceeded", "The client has stopped reading the output.")),
+  });
+  const withinGrace = (work: Promise<unknown>) => Promise.race([work, sleep(GRACE_MS, null, { ref: false })]);
+  try {
+    for await (const { bytes } of readLines(addAbortSignal(signal, input), maxMessageBytes)) {
+      if (bytes) connection.receive(bytes);
+      else connection.refuse(tooLarge(maxMessageBytes));
+    }
+    await withinGrace(connection.answered());
+  } catch (error) {
+    if (!hasCode(error, "ABORT_ERR")) throw error;
+  } finally {
+    await sessions.shutDown();
+    await withinGrace(connection.answered().then(() => connection.outbox.flushed()));
+    connection.close();
+  }
+}
+
+function tooLarge(limit: number): GuesthouseError {
+  const message = `A message may be at most ${formatSize(limit)}. Send less at a time, or raise --max-message.`;
+  return new GuesthouseError("limit_exceeded", message);
+}

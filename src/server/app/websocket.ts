@@ -1,0 +1,58 @@
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type WebSocket, WebSocketServer } from "ws";
+import { type Listener, type ListenOptions, listen } from "../listener.ts";
+import { Connection } from "./connection.ts";
+import { HEARTBEAT_MS } from "./protocol/version.ts";
+import type { Sessions } from "./sessions.ts";
+
+const MAX_CLIENTS = 256;
+const GRACE_MS = 2000;
+const GOING_AWAY = 1001;
+const TRY_AGAIN_LATER = 1013;
+
+/** Serves any number of clients, one message a frame. Closing the result shuts the sessions down. */
+export async function serveWebSocket(sessions: Sessions, options: ListenOptions): Promise<Listener> {
+  const { quotas, onError } = sessions.setup;
+  const server = new WebSocketServer({ noServer: true, maxPayload: quotas.maxMessageBytes });
+  const listener = await listen(options, {
+    upgrade: (request, socket, head) =>
+      server.handleUpgrade(request, socket, head, (client) => {
+        // The library has already told the client what it did wrong, in the code that closes the connection.
+        client.on("error", onError);
+        if (server.clients.size <= MAX_CLIENTS) converse(sessions, client);
+        else client.close(TRY_AGAIN_LATER, `The server takes ${MAX_CLIENTS} connections at most.`);
+      }),
+    onError,
+  });
+  const close = async () => {
+    await sessions.shutDown();
+    const closed = [...server.clients].map((client) => once(client, "close"));
+    for (const client of server.clients) client.close(GOING_AWAY, "The server is shutting down.");
+    await Promise.race([Promise.allSettled(closed), sleep(GRACE_MS, null, { ref: false })]);
+    await listener.close();
+  };
+  return { ...listener, close, [Symbol.asyncDispose]: close };
+}
+
+function converse(sessions: Sessions, socket: WebSocket): void {
+  let isAlive = true;
+  const connection = new Connection(sessions, {
+    write: (text, done) => socket.send(text, done),
+    drop: () => socket.terminate(),
+  });
+  // Otherwise a client that has vanished would hold its commands back, and keep its sessions from going idle.
+  const heartbeat = setInterval(() => {
+    if (isAlive) socket.ping();
+    else socket.terminate();
+    isAlive = false;
+  }, HEARTBEAT_MS);
+  socket.on("pong", () => {
+    isAlive = true;
+  });
+  socket.on("message", (data: Buffer) => connection.receive(data));
+  socket.on("close", () => {
+    clearInterval(heartbeat);
+    connection.close();
+  });
+}
