@@ -1,0 +1,98 @@
+import { randomUUID } from "node:crypto";
+import { type Deferred, deferred, onAbort } from "../environment/abort.ts";
+import { hasCode } from "../environment/errors.ts";
+import type { ToolOutcome } from "../server/app/protocol/events.ts";
+import type { Request } from "./channel.ts";
+
+export interface CallOptions {
+  /** Cancels the call, which still resolves to its result. */
+  signal?: AbortSignal;
+  onOutput?(stream: "stdout" | "stderr", text: string): void;
+}
+
+interface Pending extends CallOptions {
+  params: { sessionId: string; callId: string; name: string; arguments: Record<string, unknown> };
+  outcome: Deferred<ToolOutcome>;
+  /** `queued` waits for a connection. `sent` may or may not have arrived. */
+  state: "queued" | "sent" | "accepted";
+}
+
+/** The calls that wait for their `tool.result`. None is ever run twice. */
+export class PendingCalls {
+  readonly #sessionId: string;
+  readonly #request: Request;
+  readonly #calls = new Map<string, Pending>();
+
+  constructor(sessionId: string, request: Request) {
+    this.#sessionId = sessionId;
+    this.#request = request;
+  }
+
+  async call(name: string, given: object, options: CallOptions): Promise<ToolOutcome> {
+    if (options.signal?.aborted) return failure("cancelled", "The call was cancelled.");
+    const params = { sessionId: this.#sessionId, callId: randomUUID(), name, arguments: { ...given } };
+    const call: Pending = { ...options, params, outcome: deferred(), state: "queued" };
+    this.#calls.set(params.callId, call);
+    this.#send(call, this.#request);
+    using _ = onAbort(options.signal, () => this.#cancel(call, this.#request));
+    try {
+      return await call.outcome.promise;
+    } finally {
+      this.#calls.delete(params.callId);
+    }
+  }
+
+  accepted(callId: string): void {
+    const call = this.#calls.get(callId);
+    if (call) call.state = "accepted";
+  }
+
+  output(callId: string, stream: "stdout" | "stderr", text: string): void {
+    this.#calls.get(callId)?.onOutput?.(stream, text);
+  }
+
+  finish(callId: string, outcome: ToolOutcome): void {
+    this.#calls.get(callId)?.outcome.resolve(outcome);
+    this.#calls.delete(callId);
+  }
+
+  /** After catching up. A call is sent again only if the events prove that it never arrived. */
+  reconcile(running: readonly string[], missedEvents: boolean, request: Request): void {
+    for (const [callId, call] of this.#calls) {
+      if (running.includes(callId)) call.state = "accepted";
+      else if (call.state === "queued") continue;
+      else if (call.state === "sent" && !missedEvents) this.#send(call, request);
+      else {
+        this.finish(callId, unknownOutcome("Its result was lost while the client was away."));
+        continue;
+      }
+      if (call.signal?.aborted) this.#cancel(call, request);
+    }
+  }
+
+  abandon(why: string): void {
+    for (const callId of this.#calls.keys()) this.finish(callId, unknownOutcome(why));
+  }
+
+  #send(call: Pending, request: Request): void {
+    request("tool.call", call.params).catch((error: unknown) => {
+      if (!hasCode(error, "outcome_unknown")) call.outcome.reject(error);
+      else if (call.state === "queued") call.state = "sent";
+    });
+  }
+
+  /** If the connection drops, `reconcile` asks again. If the session has gone, so has the call. */
+  #cancel({ params: { sessionId, callId }, outcome }: Pending, request: Request): void {
+    request("tool.cancel", { sessionId, callId }).catch((error: unknown) => {
+      if (!hasCode(error, "outcome_unknown", "not_found")) outcome.reject(error);
+    });
+  }
+}
+
+function unknownOutcome(why: string): ToolOutcome {
+  return failure("outcome_unknown", `${why} The call may or may not have run. Check its effects before you repeat it.`);
+}
+
+function failure(code: string, message: string): ToolOutcome {
+  return { ok: false, error: { code, message, retryable: false }, text: `Error ${code}: ${message}` };
+}
