@@ -20,9 +20,23 @@ function withCommonOptions(command: Command): Command {
     .option("-e, --env <name>", "a backend, or a named environment of the config");
 }
 
+function collect(value: string, values: string[] = []): string[] {
+  return [...values, value];
+}
+
+function withServerOptions(command: Command): Command {
+  return command
+    .option("--listen <address>", "PORT or HOST:PORT, in place of stdin and stdout (default host: 127.0.0.1)")
+    .option("--token-file <file>", "holds the token that clients must send (default: GUESTHOUSE_TOKEN, or a new one)")
+    .option("--allow-origin <origin>", "let this web page call; may be repeated", collect)
+    .option("--allow-host <name>", "a further name by which this server is reached; may be repeated", collect)
+    .option("--max-sessions <n>", "how many sessions, each with a sandbox, may be open at once (default: 128)")
+    .option("--idle-timeout <time>", "end the sandbox of a session that has had no client this long (default: 30m)");
+}
+
 function portOption(): Option {
   const description = "reach a port in the sandbox on this machine's loopback: PORT or HOST_PORT:PORT; may be repeated";
-  return new Option("-p, --port <port>", description).argParser((port, ports: string[] = []) => [...ports, port]);
+  return new Option("-p, --port <port>", description).argParser(collect);
 }
 
 /** A command's code is imported only when it is the one to run. */
@@ -69,6 +83,15 @@ command("batch [file]", async () => (await import("./batch.ts")).batch)
   .option("--retry-unknown", "with --resume, repeat the items that were cut off")
   .option("-w, --workspace <dir>", "a folder that the programs may read")
   .option("-t, --timeout <time>", "for each item, such as 30s or 5m");
+
+withServerOptions(command("mcp", async () => (await import("./mcp.ts")).mcp)).description(
+  "serve the tools to an MCP client, over stdio or streamable HTTP",
+);
+
+withServerOptions(command("serve", async () => (await import("./serve.ts")).serve))
+  .description("serve the tools over JSON-RPC, on stdio or a WebSocket")
+  .option("--max-calls <n>", "how many calls one session may have in flight (default: 32)")
+  .option("--max-message <size>", "the largest message that a client may send (default: 16MB)");
 
 command("sync <action>", async () => (await import("./sync.ts")).sync)
   .description("push, pull or show the status of the config's synced folders")

@@ -17,7 +17,7 @@ const commandEditSchema = z.strictObject({ command: z.string() });
 const pathEditSchema = z.strictObject({ path: pathSchema });
 
 /** Puts commands, writes, removals and a model's reads to the policy. */
-export function policyInterceptor(environment: BaseEnvironment, policy: Policy, _defaultCwd?: string): Interceptor {
+export function policyInterceptor(environment: BaseEnvironment, policy: Policy): Interceptor {
   const gate = new Gate(policy, new SandboxPaths(environment));
   return {
     async execute(call, next) {
