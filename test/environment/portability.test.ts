@@ -5,20 +5,28 @@ import { testConformance } from "../support/conformance.ts";
 import { describeWith, lab } from "../support/lab.ts";
 import { PipedEnvironment } from "../support/piped-backend.ts";
 
-/** Runs one more line of Python before the resident starts. */
-function startingWith(line: string) {
-  const edit = (chunk) => chunk.toString("latin1").replace("\nimport sys\n", `\nimport sys; ${line}\n`);
+/** Edits the text that starts the resident, on its way. */
+function replacing(text: string, replacement: string) {
+  const edit = (chunk) => chunk.toString("latin1").replace(text, replacement);
   return () => new Transform({ transform: (chunk, _, done) => done(null, Buffer.from(edit(chunk), "latin1")) });
 }
 
-const { "shell state": state, processes, files, output } = conformanceSuite;
+/** Runs one more line of Python before the resident starts. */
+const startingWith = (line: string) => replacing("\nimport sys\n", `\nimport sys; ${line}\n`);
 
-describeWith("python38", "on Python 3.8", () => {
-  testConformance((options) => new PipedEnvironment({ python: lab.python38, ...options }), {
-    state,
-    processes,
-    files,
-    output,
+const { "shell state": state, processes } = conformanceSuite;
+
+// The oldest Python runs the whole suite in test/backends/ssh/conformance.test.ts.
+describeWith("newestPython", "on the newest Python, with its warnings made errors", () => {
+  // But for one: Python warns of any fork beside threads, and the resident's children take none of their locks.
+  const filter = replacing("-W ignore -c", "-W error -W 'ignore:This process:DeprecationWarning' -c");
+  const newest = (options = {}) => new PipedEnvironment({ python: lab.newestPython, ...options }, { filter });
+  testConformance(newest);
+
+  test("the resident runs under those settings", async () => {
+    await using env = newest();
+    const { stdout } = await env.execute("tr '\\0' ' ' < /proc/$PPID/cmdline");
+    expect(stdout).toMatch(/newest-python\/bin\/python3 .* -W error /);
   });
 });
 

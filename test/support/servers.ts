@@ -11,6 +11,7 @@ export const lab = {
   kubeconfig: env.LAB_KUBECONFIG ?? "",
   /** The path of the oldest Python that a sandbox may have. */
   python38: env.LAB_PYTHON38 ?? "",
+  newestPython: env.LAB_NEWEST_PYTHON ?? "",
   ssh: {
     host: "127.0.0.1",
     port: Number(env.LAB_SSH_PORT),
@@ -28,6 +29,7 @@ const present = {
   kubernetes: lab.kubeconfig,
   slurm: env.LAB_SLURM,
   python38: lab.python38,
+  newestPython: lab.newestPython,
   // All else that test/lab/install.sh installs, such as bwrap, rsync, tmux, bsdtar and NumPy.
   programs: env.LAB_PROGRAMS,
   linux: process.platform === "linux",
