@@ -1,4 +1,4 @@
-// Brings the generated parts of the manual up to date. Run it with `npx tsx scripts/docs.ts`.
+// Brings the generated parts of the manual up to date. Run it with `npm run docs`.
 import { writeFileSync } from "node:fs";
 import { regenerate } from "./docs/generate.ts";
 import { readPages } from "./docs/pages.ts";

@@ -8,17 +8,19 @@ import { featuresTable, ownOptionsTable, terminalTable } from "./backends.ts";
 import { optionsTable, type Shape } from "./options.ts";
 import { type Page, ROOT, readPage } from "./pages.ts";
 import { code } from "./table.ts";
+import { toolsReference } from "./tools.ts";
 
 const GENERATED = /^<!-- generated: (.+) -->\n([\s\S]*?)^<!-- \/generated -->$/gm;
 const INCLUDED = /^(<!-- from: (\S+) -->\n+```\w+\n)[\s\S]*?^```$/gm;
 
 /** By the first word of a marker. Each gets the marker's other words, and the text that it is to replace. */
-const GENERATORS: Record<string, (words: string[], written: string) => Promise<string>> = {
+const GENERATORS: Record<string, (words: string[], written: string) => string | Promise<string>> = {
   options: async (words) => optionsTable(await importShape(words)),
   keys: async (words) => optionsTable(await importShape(words), "Key", (option) => code(keyOf(option))),
-  cloud: async () => ownOptionsTable(cloudOptionsSchema),
+  cloud: () => ownOptionsTable(cloudOptionsSchema),
   backend: async ([name = ""]) => ownOptionsTable((await loadBackend(name)).backend.options),
   terminal: terminalTable,
+  tools: toolsReference,
   features: (_, written) => featuresTable(written),
 };
 
@@ -36,7 +38,7 @@ export async function regenerate({ name, text }: Page): Promise<string> {
     .replace(INCLUDED, (_, opening, file) => `${opening}${readPage(file).text}\`\`\``);
 }
 
-function generate(marker: string, written: string): Promise<string> {
+async function generate(marker: string, written: string): Promise<string> {
   const [kind = "", ...words] = marker.split(" ");
   const generator = GENERATORS[kind];
   if (generator) return generator(words, written);
