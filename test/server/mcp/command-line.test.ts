@@ -1,0 +1,136 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { listenFlags } from "../../../src/cli/listen.ts";
+import { RecordReader } from "../../../src/records/reader.ts";
+import { cli, cliPath, project, startCli } from "../../support/cli.ts";
+import { isRunning } from "../../support/processes.ts";
+import { connect, httpTransport, INITIALIZE, TOKEN } from "./client.ts";
+
+const ALLOWING = { "guesthouse.yaml": "terminal:\n  env: local\npolicy:\n  default: allow\n" };
+
+const line = (message) => `${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`;
+const execute = (id: number, command: string, _meta?) =>
+  line({ id, method: "tools/call", params: { name: "execute", arguments: { command }, _meta } });
+
+/** A server on stdio, spoken to line by line. */
+function startRaw(env = {}) {
+  const cwd = project(ALLOWING);
+  const { child, exited } = startCli(["mcp"], { cwd, env });
+  const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
+  const ask = async (text: string) => {
+    child.stdin.write(text);
+    return JSON.parse((await lines.next()).value);
+  };
+  const linger = async () =>
+    Number((await ask(execute(1, "sleep 300 >/dev/null 2>&1 & echo $!"))).result.structuredContent.stdout);
+  const stderr = child.stderr.toArray().then((chunks) => chunks.join(""));
+  return { cwd, child, exited, ask, linger, stderr };
+}
+
+test("with no config and no --env it refuses to start", async () => {
+  expect(await cli(["mcp"], { cwd: project() })).toMatchObject({
+    code: 125,
+    stdout: "",
+    stderr: expect.stringMatching(/--config FILE.*--env/),
+  });
+});
+
+test("the SDK's client approves a command over stdio, and both are recorded as the model's", async () => {
+  const args = [cliPath, "mcp", "--env", "local"];
+  const transport = new StdioClientTransport({ command: process.execPath, args, cwd: project() });
+  const { client, execute } = await connect(transport, () => ({
+    action: "accept",
+    content: { decision: "allow_once" },
+  }));
+  expect(await execute("echo hi")).toMatchObject({ output: "hi\n", returncode: 0 });
+  await client.close();
+  using reader = await RecordReader.open();
+  expect([...reader.items()].filter(({ actor }) => actor === "model").map(({ kind }) => kind)).toEqual([
+    "approval",
+    "command",
+  ]);
+});
+
+test("bad lines get errors, and the end of the input ends a running call and all else", async () => {
+  const { child, exited, ask, linger, stderr } = startRaw();
+  await ask(line(INITIALIZE));
+  expect(await ask("{not json\n")).toMatchObject({ id: null, error: { code: -32_700 } });
+  expect(await ask('{"hello":1}\r\n')).toMatchObject({ id: null, error: { code: -32_600 } });
+  const pid = await linger();
+  child.stdin.end(execute(2, "sleep 300"));
+  expect(await exited).toBe(0);
+  expect(isRunning(pid)).toBe(false);
+  expect(await stderr).toBe("");
+});
+
+test("a message that is too large ends the server with the reason", async () => {
+  const { code, stderr } = await cli(["mcp"], { cwd: project(ALLOWING), input: "x".repeat(10 * 2 ** 20 + 1) });
+  expect({ code, stderr }).toEqual({ code: 125, stderr: expect.stringContaining("each of at most 10") });
+});
+
+test("a preloaded SDK gets the client's trace before SIGTERM's exit, and the debug log holds no secret", async () => {
+  const preload = fileURLToPath(new URL("../../telemetry/preload.js", import.meta.url));
+  const { cwd, child, exited, ask, linger, stderr } = startRaw({
+    NODE_OPTIONS: `--import ${JSON.stringify(preload)}`,
+    NODE_DEBUG: "guesthouse",
+  });
+  await ask(line(INITIALIZE));
+  const pid = await linger();
+  const [traceId, spanId] = ["ab".repeat(16), "cd".repeat(8)];
+  await ask(execute(2, "echo hunter2", { traceparent: `00-${traceId}-${spanId}-01` }));
+  child.kill("SIGTERM");
+  expect(await exited).toBe(143);
+  expect(isRunning(pid)).toBe(false);
+
+  const spans = JSON.parse(readFileSync(join(cwd, "spans.json"), "utf8")).filter((span) => span.traceId === traceId);
+  expect(spans).toMatchObject([
+    { name: "guesthouse.command", parent: spans[1].spanId },
+    { name: "execute_tool execute", parent: spans[2].spanId },
+    { name: "tools/call execute", parent: spanId },
+  ]);
+  expect(await stderr).toMatch(/^GUESTHOUSE \d+: #\d+ command ended after .*"process.exit.code":0/m);
+  expect(await stderr).not.toContain("hunter2");
+});
+
+test("--listen shows a new token once, needs it, and leaves nothing after SIGTERM", async () => {
+  const { child, exited } = startCli(["mcp", "--listen", "0"], { cwd: project(ALLOWING) });
+  const said = createInterface(child.stderr)[Symbol.asyncIterator]();
+  const lastWord = async () => (await said.next()).value.split(" ").at(-1);
+  const [token, url] = [await lastWord(), await lastWord()];
+  expect(url).toMatch(/^http:\/\/127\.0\.0\.1:\d+\/mcp$/);
+  await expect(connect(httpTransport(url, TOKEN))).rejects.toMatchObject({ code: 401 });
+  const pid = await (await connect(httpTransport(url, token))).linger();
+  child.kill("SIGTERM");
+  expect(await exited).toBe(143);
+  expect(isRunning(pid)).toBe(false);
+  expect((await said.next()).done).toBe(true);
+});
+
+test("a token comes from a file as editors save it, or else from the variable, and is not shown", async () => {
+  vi.stubEnv("GUESTHOUSE_TOKEN", `${TOKEN}-of-the-variable`);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const said: string[] = [];
+  const terminal = { say: (message) => said.push(message), warn: (message) => said.push(message) };
+  const tokenFile = join(project({ token: `\ufeff${TOKEN}\r\n` }), "token");
+  const listening = await listenFlags({ listen: "[::1]:80", tokenFile }, terminal);
+  expect(listening.options).toMatchObject({ host: "::1", port: 80, token: TOKEN });
+  listening.announce({ isLoopback: false }, "URL");
+  expect(said).toEqual([expect.stringContaining("nothing is encrypted"), "Listening on URL"]);
+  expect((await listenFlags({ listen: "80" }, terminal)).options.token).toBe(`${TOKEN}-of-the-variable`);
+  vi.stubEnv("GUESTHOUSE_TOKEN", "");
+  await expect(listenFlags({ listen: "80" }, terminal)).rejects.toThrow("GUESTHOUSE_TOKEN");
+});
+
+test.each([
+  [{ listen: "localhost" }, "expected a port"],
+  [{ listen: "70000" }, "expected a port"],
+  [{ listen: "0", allowOrigin: ["*"] }, "--allow-origin"],
+  [{ listen: "0", tokenFile: "/no/such/token" }, "no such file"],
+  [{ allowHost: ["box"] }, "need --listen"],
+])("%o is refused", async (flags, message) => {
+  await expect(listenFlags(flags, undefined)).rejects.toThrow(message);
+});
