@@ -11,9 +11,10 @@ const NO_TIMEOUT_MS = 2 ** 31 - 1;
 const CHOICES = { allow_once: "Yes, once", allow_session: "Yes, for this session", deny: "No" };
 
 const HOW_TO_ALLOW =
-  "This MCP client cannot ask its user (it has no elicitation). The user can allow this in guesthouse.yaml and " +
-  'restart the server: with a rule under "policy: allow:", or, unless an "ask" rule covers it, with ' +
-  '"policy: default: allow" or a backend that isolates, such as docker.';
+  "This MCP client cannot ask its user (it has no elicitation). The user can allow this in guesthouse.yaml: " +
+  'with a rule under "policy: allow:", or, unless an "ask" rule covers it, with ' +
+  '"policy: default: allow" or a backend that isolates, such as docker. Then they run "guesthouse trust", and ' +
+  "restart this server.";
 
 export type Exchange = RequestHandlerExtra<ServerRequest, ServerNotification>;
 

@@ -11,6 +11,7 @@ import { isRunning } from "../../support/processes.ts";
 import { connect, httpTransport, INITIALIZE, TOKEN } from "./client.ts";
 
 const ALLOWING = { "guesthouse.yaml": "terminal:\n  env: local\npolicy:\n  default: allow\n" };
+const MCP = ["mcp", "--config", "guesthouse.yaml"];
 
 const line = (message) => `${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`;
 const execute = (id: number, command: string, _meta?) =>
@@ -19,7 +20,7 @@ const execute = (id: number, command: string, _meta?) =>
 /** A server on stdio, spoken to line by line. */
 function startRaw(env = {}) {
   const cwd = project(ALLOWING);
-  const { child, exited } = startCli(["mcp"], { cwd, env });
+  const { child, exited } = startCli(MCP, { cwd, env });
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
   const ask = async (text: string) => {
     child.stdin.write(text);
@@ -39,7 +40,15 @@ test("with no config and no --env it refuses to start", async () => {
   });
 });
 
-test("the SDK's client approves a command over stdio, and both are recorded as the model's", async () => {
+test("a found config that needs trust is refused, and nothing is asked", async () => {
+  expect(await cli(["mcp"], { cwd: project(ALLOWING) })).toMatchObject({
+    code: 125,
+    stdout: "",
+    stderr: expect.stringContaining("guesthouse trust"),
+  });
+});
+
+test("the SDK's client approves a command over stdio, and both are recorded under the session", async () => {
   const args = [cliPath, "mcp", "--env", "local"];
   const transport = new StdioClientTransport({ command: process.execPath, args, cwd: project() });
   const { client, execute } = await connect(transport, () => ({
@@ -49,10 +58,7 @@ test("the SDK's client approves a command over stdio, and both are recorded as t
   expect(await execute("echo hi")).toMatchObject({ output: "hi\n", returncode: 0 });
   await client.close();
   using reader = await RecordReader.open();
-  expect([...reader.items()].filter(({ actor }) => actor === "model").map(({ kind }) => kind)).toEqual([
-    "approval",
-    "command",
-  ]);
+  expect([...reader.items()].filter(({ session }) => session).map(({ kind }) => kind)).toEqual(["approval", "command"]);
 });
 
 test("bad lines get errors, and the end of the input ends a running call and all else", async () => {
@@ -68,7 +74,7 @@ test("bad lines get errors, and the end of the input ends a running call and all
 });
 
 test("a message that is too large ends the server with the reason", async () => {
-  const { code, stderr } = await cli(["mcp"], { cwd: project(ALLOWING), input: "x".repeat(10 * 2 ** 20 + 1) });
+  const { code, stderr } = await cli(MCP, { cwd: project(ALLOWING), input: "x".repeat(10 * 2 ** 20 + 1) });
   expect({ code, stderr }).toEqual({ code: 125, stderr: expect.stringContaining("each of at most 10") });
 });
 
@@ -97,7 +103,7 @@ test("a preloaded SDK gets the client's trace before SIGTERM's exit, and the deb
 });
 
 test("--listen shows a new token once, needs it, and leaves nothing after SIGTERM", async () => {
-  const { child, exited } = startCli(["mcp", "--listen", "0"], { cwd: project(ALLOWING) });
+  const { child, exited } = startCli([...MCP, "--listen", "0"], { cwd: project(ALLOWING) });
   const said = createInterface(child.stderr)[Symbol.asyncIterator]();
   const lastWord = async () => (await said.next()).value.split(" ").at(-1);
   const [token, url] = [await lastWord(), await lastWord()];
