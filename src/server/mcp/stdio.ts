@@ -1,40 +1,46 @@
-import { finished, type Readable, type Writable } from "node:stream";
+import { addAbortSignal, PassThrough, type Readable, type Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
 import { ErrorCode } from "@modelcontextprotocol/sdk/types.js";
-import { z } from "zod";
-import { deferred, onAbort } from "../../environment/abort.ts";
-import { GuesthouseError } from "../../environment/errors.ts";
+import { readLines } from "../../batch/lines.ts";
+import { abortable } from "../../environment/abort.ts";
 import { formatSize } from "../../environment/units.ts";
 import type { McpOptions } from "./sandbox.ts";
 import { MAX_MESSAGE_BYTES, McpSession } from "./session.ts";
 
-/** For the calls that are under way when the input ends. The SDK's client sends SIGTERM after two seconds. */
-const GRACE_MS = 1000;
+/** For the calls that are under way when the input ends. */
+const GRACE_MS = 2000;
+const LINE_END = Buffer.from("\n");
 
 export interface Streams {
   input: Readable;
   output: Writable;
-  signal?: AbortSignal;
+  signal: AbortSignal;
 }
 
 /** Serves one session until the input ends or `signal` aborts, and leaves nothing behind. */
 export async function serveStdio(options: McpOptions, { input, output, signal }: Streams): Promise<void> {
-  const over = deferred();
   // Each response that waits for a slow reader listens for the drain.
   output.setMaxListeners(0);
-  const transport = new StdioServerTransport(input, output, { maxBufferSize: MAX_MESSAGE_BYTES });
-  transport.onerror = (cause) => {
-    if (cause instanceof SyntaxError) return refuse(output, ErrorCode.ParseError, "That line is not JSON.");
-    if (cause instanceof z.core.$ZodError) return refuse(output, ErrorCode.InvalidRequest, "That is not JSON-RPC 2.0.");
-    const message = `Cannot read the client's messages, each of at most ${formatSize(MAX_MESSAGE_BYTES)}: ${cause.message}`;
-    over.reject(new GuesthouseError("protocol_error", message, { cause }));
+  // The SDK gets whole lines that fit. At one that is too long it would end the session, and so the sandbox.
+  const lines = new PassThrough();
+  const transport = new StdioServerTransport(lines, output, { maxBufferSize: Number.POSITIVE_INFINITY });
+  transport.onerror = (error) => {
+    if (error instanceof SyntaxError) refuse(output, ErrorCode.ParseError, "That line is not JSON.");
+    else refuse(output, ErrorCode.InvalidRequest, "That is not a JSON-RPC 2.0 message.");
   };
   await using session = new McpSession(options);
   await session.connect(transport);
-  using _ = onAbort(signal, over.resolve);
-  finished(input, { writable: false }, () => void lastResponses(session).then(over.resolve));
-  await over.promise;
+  try {
+    for await (const { bytes } of readLines(addAbortSignal(signal, input), MAX_MESSAGE_BYTES)) {
+      if (!bytes)
+        refuse(output, ErrorCode.InvalidRequest, `A message may be at most ${formatSize(MAX_MESSAGE_BYTES)}.`);
+      else if (bytes.some((byte) => byte > 0x20)) lines.write(Buffer.concat([bytes, LINE_END]));
+    }
+    await abortable(lastResponses(session), signal);
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  }
 }
 
 async function lastResponses(session: McpSession): Promise<void> {

@@ -66,16 +66,15 @@ test("bad lines get errors, and the end of the input ends a running call and all
   await ask(line(INITIALIZE));
   expect(await ask("{not json\n")).toMatchObject({ id: null, error: { code: -32_700 } });
   expect(await ask('{"hello":1}\r\n')).toMatchObject({ id: null, error: { code: -32_600 } });
+  const tooLarge = await ask(`\r\n${execute(1, "x".repeat(10 * 2 ** 20))}`);
+  expect(tooLarge).toMatchObject({ id: null, error: { message: expect.stringContaining("at most 10") } });
   const pid = await linger();
-  child.stdin.end(execute(2, "sleep 300"));
+  const answer = ask(`${execute(2, "sleep 300")}${line({ id: 3, method: "ping" }).trim()}`);
+  child.stdin.end();
+  expect(await answer).toMatchObject({ id: 3, result: {} });
   expect(await exited).toBe(0);
   expect(isRunning(pid)).toBe(false);
   expect(await stderr).toBe("");
-});
-
-test("a message that is too large ends the server with the reason", async () => {
-  const { code, stderr } = await cli(MCP, { cwd: project(ALLOWING), input: "x".repeat(10 * 2 ** 20 + 1) });
-  expect({ code, stderr }).toEqual({ code: 125, stderr: expect.stringContaining("each of at most 10") });
 });
 
 test("a preloaded SDK gets the client's trace before SIGTERM's exit, and the debug log holds no secret", async () => {
