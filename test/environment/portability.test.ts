@@ -5,10 +5,13 @@ import { testConformance } from "../support/conformance.ts";
 import { describeWith, lab } from "../support/lab.ts";
 import { PipedEnvironment } from "../support/piped-backend.ts";
 
-/** Edits the text that starts the resident, on its way. */
+/** Edits the text that starts the resident, which is the first write. A later one may be a list of processes. */
 function replacing(text: string, replacement: string) {
-  const edit = (chunk) => chunk.toString("latin1").replace(text, replacement);
-  return () => new Transform({ transform: (chunk, _, done) => done(null, Buffer.from(edit(chunk), "latin1")) });
+  return () => {
+    let writes = 0;
+    const edit = (chunk) => (writes++ === 0 ? String(chunk).replace(text, replacement) : chunk);
+    return new Transform({ transform: (chunk, _, done) => done(null, edit(chunk)) });
+  };
 }
 
 /** Runs one more line of Python before the resident starts. */
