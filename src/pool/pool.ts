@@ -8,16 +8,32 @@ import type { Session } from "../environment/lifecycle.ts";
 import type { ShellState } from "../environment/shell/state.ts";
 import { validate } from "../environment/validate.ts";
 
-const poolOptionsSchema = z
+export const poolOptionsSchema = z
   .strictObject({
-    /** The most sandboxes that exist at once, those that are starting or ending included. */
-    size: z.number().int().min(1).max(10_000),
-    /** A `fresh` lease gets a sandbox that nobody has used. A `reused` one finds the files of earlier leases. */
-    lease: z.enum(["fresh", "reused"]),
-    /** How many to keep started ahead of need, as far as `size` allows. */
-    spares: z.number().int().min(0).default(0),
-    /** How many callers may wait for a sandbox once all are taken. */
-    maxQueued: z.number().int().min(0).default(10_000),
+    size: z
+      .number()
+      .int()
+      .min(1)
+      .max(10_000)
+      .describe("The most sandboxes that exist at once, those that are starting or ending included. Up to 10,000."),
+    lease: z
+      .enum(["fresh", "reused"])
+      .describe(
+        "`fresh`: a sandbox that nobody has used, which is removed afterwards. `reused`: the shell state is " +
+          "reset, but files and background processes of earlier leases stay.",
+      ),
+    spares: z
+      .number()
+      .int()
+      .min(0)
+      .default(0)
+      .describe("How many to keep started ahead of need, as far as `size` allows."),
+    maxQueued: z
+      .number()
+      .int()
+      .min(0)
+      .default(10_000)
+      .describe("How many callers may wait once all sandboxes are taken. One more gets `limit_exceeded`."),
   })
   .refine(({ size, spares }) => spares <= size, { path: ["spares"], message: "expected no more than size" });
 
