@@ -1,0 +1,5 @@
+terminal:
+  env: local
+  ssh_host: build-box
+environments:
+  gpu: { env: ssh }
