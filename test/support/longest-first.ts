@@ -1,0 +1,27 @@
+import { BaseSequencer, type TestSpecification } from "vitest/node";
+
+/** The files that take longest, in that order. The one-shot driver starts several processes for each call. */
+const LONGEST = [
+  "test/one-shot/busybox",
+  "test/cloud/daytona/one-shot",
+  "test/one-shot/shells",
+  "test/cloud/modal/heredoc",
+  "test/faults/",
+  "test/cli/ps",
+  "test/docs/examples",
+  "test/backends/singularity",
+  "test/cloud/managed-modal-conformance",
+  "conformance",
+];
+
+function rank({ moduleId }: TestSpecification) {
+  const found = LONGEST.findIndex((part) => moduleId.includes(part));
+  return found === -1 ? LONGEST.length : found;
+}
+
+/** In a fresh clone vitest starts the largest files first, which leaves the few lines that run a whole suite to the end. */
+export class LongestFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]) {
+    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
+  }
+}
