@@ -1,5 +1,6 @@
-import { docker, openGuesthouse, ssh } from "../backends.ts";
-import { type Contender, lab, type Row, raceAll, type Scenario } from "../harness.ts";
+import { docker, local, openGuesthouse, ssh } from "../backends.ts";
+import { type Contender, lab, type Row, race, raceAll, type Scenario } from "../harness.ts";
+import { childProcess } from "../peers/child-process.ts";
 import { openDockerode } from "../peers/dockerode.ts";
 import { openAgentsSdk, openNodeSsh } from "../peers/installed.ts";
 import { openOpenSsh } from "../peers/openssh.ts";
@@ -19,18 +20,33 @@ function firstResult(open: () => Promise<Shell>): Contender {
   };
 }
 
+/** What the resident's start and the start-up files add on any backend. */
+const onLocal: Scenario = {
+  name: "first result, local",
+  async *run() {
+    const ours = firstResult(() => openGuesthouse(local.options));
+    yield await race({ name: this.name, ours, peer: { name: "local execFile", ...echoOn(childProcess) }, rounds: 7 });
+  },
+};
+
 const onDocker: Scenario = {
   name: "first result, Docker",
   needs: docker.needs,
   async *run() {
     const image = lab.pythonImage;
     const peers = [
+      {
+        name: "testcontainers, its defaults",
+        ...firstResult(() => openTestcontainers(image)),
+        target: { timesPeerAtMost: 1 },
+      },
+      // Ours has no network by default. Setting one up takes a while, so the others do without.
+      { name: "testcontainers, no network", ...firstResult(() => openTestcontainers(image, "none")) },
       { name: "dockerode", ...firstResult(() => openDockerode(image)) },
-      { name: "testcontainers", ...firstResult(() => openTestcontainers(image)), target: { timesPeerAtMost: 1 } },
       { name: "OpenAI Agents SDK", ...firstResult(() => openAgentsSdk(image)) },
     ];
     const ours = firstResult(() => openGuesthouse(docker.options));
-    yield* await raceAll({ name: this.name, ours, peers, rounds: 9, charted: true });
+    yield* await raceAll({ name: this.name, ours, peers, rounds: 7, charted: true });
   },
 };
 
@@ -53,4 +69,4 @@ const overSsh: Scenario = {
   },
 };
 
-export default [onDocker, overSsh];
+export default [onLocal, onDocker, overSsh];

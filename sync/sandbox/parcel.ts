@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { Readable } from "node:stream";
 import { hasCode } from "../../src/environment/errors.ts";
 import type { Session } from "../../src/environment/lifecycle.ts";
+import { MAX_STAGED_INPUT_BYTES } from "../../src/environment/one-shot/job-script.ts";
 import { MiB } from "../../src/environment/units.ts";
 import type { Bytes } from "./archive.ts";
 
@@ -41,7 +42,7 @@ export async function deliver<Result>(
   const rest = archive[Symbol.asyncIterator]();
   try {
     const head: Buffer[] = [];
-    for (let size = 0; size < (bulk ? BULK_BYTES : 1); size += head.at(-1)?.length ?? 0) {
+    for (let size = 0; size < heldBytes(session); size += head.at(-1)?.length ?? 0) {
       const next = await rest.next();
       if (next.done) return await use({ input: head });
       head.push(next.value);
@@ -53,6 +54,12 @@ export async function deliver<Result>(
   } finally {
     await rest.return?.();
   }
+}
+
+/** The one-shot driver sends input that is in memory with its command. A stream costs it more backend calls. */
+function heldBytes({ sandbox, driver }: Session): number {
+  if (sandbox.bulk) return BULK_BYTES;
+  return driver.kind === "one-shot" ? MAX_STAGED_INPUT_BYTES : 1;
 }
 
 async function* resume(head: readonly Buffer[], rest: AsyncIterator<Buffer>): Bytes {

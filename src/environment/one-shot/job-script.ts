@@ -11,7 +11,7 @@ import type { Script, Transport } from "./transport.ts";
 
 const MAX_SPILL_BYTES = 256 * MiB;
 /** Input that is in memory travels with its command up to this size. More is streamed, and so takes no room. */
-const MAX_STAGED_INPUT_BYTES = 4 * MiB;
+export const MAX_STAGED_INPUT_BYTES = 4 * MiB;
 /** A job whose files are larger has them on the disk. */
 const MAX_BYTES_IN_MEMORY = 4 * MiB;
 /** The two ends of a larger budget would not fit there, so all the output is sent. */
