@@ -67,6 +67,8 @@ async function takeSamples(environment: Environment, commands: number): Promise<
 
 function liveHeap(): number {
   if (!globalThis.gc) throw new Error("The soak needs Node's --expose-gc.");
+  // Buffers that one collection has found dead are counted until the next.
+  globalThis.gc();
   globalThis.gc();
   const { heapUsed, external } = process.memoryUsage();
   return heapUsed + external;
