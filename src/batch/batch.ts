@@ -5,6 +5,7 @@ import { GuesthouseError, hasCode } from "../environment/errors.ts";
 import type { Host } from "../host/host.ts";
 import type { EnvironmentPool } from "../pool/pool.ts";
 import { type Item, parseItem } from "./item.ts";
+import { Leases } from "./leases.ts";
 import type { Line } from "./lines.ts";
 import type { OutputFile } from "./output-file.ts";
 import { type BatchResult, failure, type Outcome } from "./result.ts";
@@ -25,25 +26,27 @@ export interface BatchSetup {
   journal: Pick<OutputFile, "pastOf" | "start"> | undefined;
   hostFor(environment: Environment): Promise<Host>;
   onResult(result: BatchResult): void | Promise<void>;
+  onWarning?(message: string): void;
 }
 
 /**
  * Runs each line's item on the pool. A line is read only when there is room to run it. A bad line or a failing item
- * is a result. If a sandbox cannot be started, the items that are under way finish, and the error is thrown.
+ * is a result. If no sandbox can be started, the items that are under way finish, and the error is thrown.
  */
 export async function runBatch(lines: AsyncIterator<Line>, setup: BatchSetup): Promise<void> {
   const failed = new AbortController();
   const stop = AbortSignal.any([setup.signal, failed.signal]);
   setMaxListeners(0, stop);
+  using leases = new Leases(setup.pool, setup.parallel, setup.onWarning);
   async function work(): Promise<void> {
     try {
       while (!stop.aborted) {
         const next = await abortable(lines.next(), stop);
         if (next.done) return;
-        await handle(next.value, setup, stop);
+        await handle(next.value, leases, setup, stop);
       }
     } catch (error) {
-      if (!(stop.aborted && hasCode(error, "cancelled"))) failed.abort(error);
+      if (!(stop.aborted && (error === stop.reason || hasCode(error, "cancelled")))) failed.abort(error);
     }
   }
   await Promise.all(Array.from({ length: setup.parallel }, work));
@@ -51,7 +54,7 @@ export async function runBatch(lines: AsyncIterator<Line>, setup: BatchSetup): P
 }
 
 /** `stop` keeps an item from starting. Only the setup's own signal cuts one off. */
-async function handle(line: Line, setup: BatchSetup, stop: AbortSignal): Promise<void> {
+async function handle(line: Line, leases: Leases, setup: BatchSetup, stop: AbortSignal): Promise<void> {
   const past = setup.journal?.pastOf(line) ?? "none";
   if (past === "finished") return;
   let item: Item | null;
@@ -64,7 +67,7 @@ async function handle(line: Line, setup: BatchSetup, stop: AbortSignal): Promise
   const report = (outcome: Outcome) => setup.onResult({ line: line.number, id: item.id ?? null, ...outcome });
   if (past === "started") return report(failure("ambiguous", UNKNOWN));
 
-  await using lease = await setup.pool.acquire({ signal: stop });
+  await using lease = await leases.acquire(stop);
   const perform = await prepare(item, lease.environment, setup);
   if (stop.aborted) return;
   setup.journal?.start(line);

@@ -1,0 +1,67 @@
+import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "../environment/errors.ts";
+import { Turnstile } from "../host/turnstile.ts";
+import type { EnvironmentPool, Lease } from "../pool/pool.ts";
+
+/** How often an item's sandbox may fail to start while no other works, on a backend that has worked before. */
+const TRIES = 3;
+const RETRY_MS = 1000;
+/** While others work, the cause is likely a quota, and the batch does without that sandbox for this long. */
+const REST_MS = 30_000;
+
+/** Gets a batch its sandboxes. One that fails to start makes the batch narrower, and ends it only if none works. */
+export class Leases implements Disposable {
+  readonly #pool: EnvironmentPool;
+  readonly #places: Turnstile;
+  readonly #pending = new Set<Promise<Lease>>();
+  readonly #over = new AbortController();
+  #granted = 0;
+  #warn: ((message: string) => void) | undefined;
+
+  constructor(pool: EnvironmentPool, parallel: number, warn?: (message: string) => void) {
+    this.#pool = pool;
+    this.#places = new Turnstile(parallel);
+    this.#warn = warn;
+    setMaxListeners(0, this.#over.signal);
+  }
+
+  async acquire(signal: AbortSignal): Promise<Pick<Lease, "environment"> & AsyncDisposable> {
+    for (let lonelyFailures = 0; ; ) {
+      const place = await this.#places.enter(signal);
+      const leave = () => place[Symbol.dispose]();
+      const grantedBefore = this.#granted;
+      try {
+        const lease = await this.#ask(signal);
+        return { environment: lease.environment, [Symbol.asyncDispose]: () => lease.release().finally(leave) };
+      } catch (error) {
+        // A refusal often comes sooner than the starts beside it succeed.
+        await Promise.allSettled([Promise.any(this.#pending)]);
+        const othersWork = this.#granted > grantedBefore || this.#pool.stats.leased > 0;
+        lonelyFailures = othersWork ? 0 : lonelyFailures + 1;
+        if (signal.aborted || this.#granted === 0 || lonelyFailures === TRIES) throw error;
+        this.#warn?.(`A sandbox could not be started, so its item waits for another. ${messageOf(error)}`);
+        this.#warn = undefined;
+        const restMs = othersWork ? REST_MS : lonelyFailures * RETRY_MS;
+        const rest = sleep(restMs, undefined, { signal: this.#over.signal }).then(leave, leave);
+        if (!othersWork) await rest;
+      }
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.#over.abort();
+  }
+
+  async #ask(signal: AbortSignal): Promise<Lease> {
+    const asking = this.#pool.acquire({ signal });
+    this.#pending.add(asking);
+    try {
+      const lease = await asking;
+      this.#granted++;
+      return lease;
+    } finally {
+      this.#pending.delete(asking);
+    }
+  }
+}
