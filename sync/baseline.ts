@@ -1,10 +1,21 @@
 import { randomUUID } from "node:crypto";
-import { appendFileSync, closeSync, readSync, renameSync, truncateSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  closeSync,
+  readSync,
+  renameSync,
+  rmSync,
+  truncateSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { z } from "zod";
 import { GuesthouseError } from "../src/environment/errors.ts";
+import { KiB } from "../src/environment/units.ts";
 import { stateFolder } from "../src/environment/user-folders.ts";
 import { type Entry, same, trustedStamp } from "./entry.ts";
 import { openFile } from "./host/disk.ts";
+import { unusableFolder } from "./lock.ts";
 import type { SideName } from "./side.ts";
 import type { Node } from "./tree.ts";
 
@@ -17,6 +28,26 @@ const recordSchema = z.union([
   z.tuple([z.string()]),
 ]);
 type Row = z.output<typeof recordSchema>;
+
+export function baselinePath(key: string): string {
+  return stateFolder("sync", `${key}.jsonl`);
+}
+
+/** The host path that a stored baseline is for. One that is gone, damaged or of another version gives none. */
+export function hostOfBaseline(key: string): string | undefined {
+  const file = openFile(baselinePath(key));
+  if (!file) return undefined;
+  try {
+    const start = Buffer.alloc(32 * KiB);
+    const [header = ""] = start.toString("utf8", 0, readSync(file.fd, start)).split("\n", 1);
+    return z.object({ version: z.literal(VERSION), host: z.string() }).safeParse(JSON.parse(header)).data?.host;
+  } catch (error) {
+    if (error instanceof SyntaxError) return undefined;
+    throw error;
+  } finally {
+    closeSync(file.fd);
+  }
+}
 
 /**
  * A baseline on disk: a header line, then a line of JSON for each batch of records, of which the last for a path
@@ -32,7 +63,7 @@ export class StoredBaseline {
   #compactAt = 0;
 
   constructor(key: string, about: object, root: Node) {
-    this.#path = stateFolder("sync", `${key}.jsonl`);
+    this.#path = baselinePath(key);
     this.#about = about;
     this.#root = root;
   }
@@ -47,6 +78,8 @@ export class StoredBaseline {
     // A writer that was killed may have left half a line.
     if (end < data.length) truncateSync(this.#path, this.#offset + end);
     if (end === 0) return false;
+    // Its time says when it was last used, also by a sync that finds nothing to store.
+    if (seed) utimesSync(this.#path, new Date(), new Date());
     const lines = data.toString("utf8", 0, end - 1).split("\n");
     const header = whole ? (lines.shift() ?? "") : undefined;
     if (header !== undefined) this.#checkVersion(header);
@@ -60,6 +93,16 @@ export class StoredBaseline {
   }
 
   save(changed: ReadonlySet<Node>): void {
+    try {
+      this.#save(changed);
+    } catch (error) {
+      // Half a line at the end of the file itself is dropped by the next load.
+      rmSync(`${this.#path}.new`, { force: true });
+      throw unusableFolder(error);
+    }
+  }
+
+  #save(changed: ReadonlySet<Node>): void {
     if (changed.size === 0) return;
     this.#records += changed.size;
     if (this.#offset === 0 || this.#records > this.#compactAt) {

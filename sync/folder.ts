@@ -16,6 +16,7 @@ import { lock } from "./lock.ts";
 import { type MappingInput, mappingSchema } from "./mapping.ts";
 import { Pair, type Sides } from "./pair.ts";
 import { hostPath, isFolderMapping, missingOnHost } from "./places.ts";
+import { pruneBaselines } from "./prune.ts";
 import { emptyReport, type Skipped, type SyncReport } from "./report.ts";
 import { type PullOptions, Round, type SyncOptions } from "./round.ts";
 
@@ -148,6 +149,8 @@ export class SyncedFolder {
     const key = this.#settings.remember ? this.#link.lastingKey(session) : undefined;
     this.#stored = key === undefined ? undefined : { key, baseline: await this.#loadBaseline(key, signal) };
     this.#sandboxId = session.sandbox.id;
+    const warn = (error: unknown) => this.#env.warn(`Old sync baselines could not be removed: ${messageOf(error)}`);
+    if (this.#stored) await pruneBaselines().catch(warn);
   }
 
   async #loadBaseline(key: string, signal: AbortSignal | undefined): Promise<StoredBaseline> {
@@ -224,10 +227,17 @@ export class SyncedFolder {
       pull: `Pulling ${remote} to ${host}`,
       status: `Comparing ${host}`,
     };
-    const why = hasCode(error, "outcome_unknown") ? "the link to the sandbox broke" : messageOf(error);
+    const why = reasonOf(error);
     const message = `${what[action]} failed (${why}). No file is half written, and the next sync completes the work.`;
     return new GuesthouseError("sync_failed", message, { cause: error, retryable: true });
   }
+}
+
+function reasonOf(error: unknown): string {
+  if (hasCode(error, "outcome_unknown")) return "the link to the sandbox broke";
+  if (!hasCode(error, "ENOSPC", "EDQUOT")) return messageOf(error);
+  // The sandbox's errors arrive as ours, and the host's as Node's.
+  return `No space left ${error instanceof GuesthouseError ? "in the sandbox" : "on the host"}, so make room there`;
 }
 
 /** Notes whether the caller's review threw, since that error must come out as it is. */

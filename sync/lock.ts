@@ -36,7 +36,8 @@ function lostLock(cause: Error): GuesthouseError {
   return new GuesthouseError("sync_failed", message, { cause, retryable: true });
 }
 
-function unusableFolder(cause: unknown): GuesthouseError {
-  const message = `Sync cannot keep its state (${messageOf(cause)}). Set XDG_STATE_HOME to a folder that it can write.`;
+export function unusableFolder(cause: unknown): GuesthouseError {
+  const fix = "Make room there, or set XDG_STATE_HOME to a folder that it can write.";
+  const message = `Sync cannot keep its state in ${stateFolder("sync")} (${messageOf(cause)}). ${fix}`;
   return new GuesthouseError("sync_failed", message, { cause });
 }

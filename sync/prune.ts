@@ -1,0 +1,31 @@
+import { existsSync, readdirSync, rmSync, statSync } from "node:fs";
+import { hasCode } from "../src/environment/errors.ts";
+import { stateFolder } from "../src/environment/user-folders.ts";
+import { baselinePath, hostOfBaseline } from "./baseline.ts";
+import { lock } from "./lock.ts";
+
+const DAY_MS = 86_400_000;
+/** A folder that is missing may be on a disk that is only unplugged, so its baseline does not go at once. */
+const KEPT_DAYS = { withoutFolder: 30, withFolder: 365 };
+
+/** Removes the stored baselines that are out of use. Without one, a sync merges both sides and deletes nothing. */
+export async function pruneBaselines(): Promise<void> {
+  const keys = readdirSync(stateFolder("sync")).flatMap((name) => /^([\da-f]{32})\.jsonl$/.exec(name)?.[1] ?? []);
+  for (const key of keys.filter(isOutOfUse)) {
+    try {
+      await using _ = await lock(key, AbortSignal.abort());
+      if (isOutOfUse(key)) rmSync(baselinePath(key));
+    } catch (error) {
+      // The signal makes it try the lock only once. Whoever holds that is using the baseline.
+      if (!hasCode(error, "cancelled")) throw error;
+    }
+  }
+}
+
+function isOutOfUse(key: string): boolean {
+  const usedAt = statSync(baselinePath(key), { throwIfNoEntry: false })?.mtimeMs ?? Date.now();
+  const days = (Date.now() - usedAt) / DAY_MS;
+  if (days < KEPT_DAYS.withoutFolder) return false;
+  const host = hostOfBaseline(key);
+  return host !== undefined && (days >= KEPT_DAYS.withFolder || !existsSync(host));
+}
