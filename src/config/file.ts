@@ -42,9 +42,11 @@ export function readConfigText(path: string): Promise<string> {
 export async function readConfigFile(path: string, context: FileContext): Promise<ConfigFile> {
   const [text, { parseYaml }] = await Promise.all([readConfigText(path), import("./yaml-file.ts")]);
   const variables = { ...context.variables };
-  const { root, repeats } = parseYaml(path, text, variables);
+  const { root, repeats, lookalikes } = parseYaml(path, text, variables);
   const sections = root.section();
   const isHermes = context.named && isHermesFile(path, sections);
+  // The agent's own sections hold prose, which may well be in curly quotes.
+  if (lookalikes[0] && !isHermes) throw new GuesthouseError("invalid_config", lookalikes[0]);
   if (isHermes) {
     Object.assign(variables, await readSecrets(path), context.variables);
     for (const repeat of repeats) context.warn(`${repeat} The later one holds, as in hermes-agent.`);

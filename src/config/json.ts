@@ -1,14 +1,18 @@
 import { GuesthouseError, messageOf } from "../environment/errors.ts";
 
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+/** A string is not matched whole, since a few million escapes in one would overflow the stack. */
+const TOKEN = /\\.|"|-?\d[\d.eE+-]*/g;
+/** Where a string would start. Word processors and chat programs put these in. */
+const CURLY_QUOTE = /(^|[[{]|["”“\d][,:])\s*[“„‘]/;
 
 /** Parses JSON that a user wrote, and loses none of it. `hint` follows the message if it is not JSON. */
 export function parseJson(text: string, subject: string, hint = ""): unknown {
   let value: unknown;
   try {
-    value = JSON.parse(text);
+    value = JSON.parse(text.replace(/^\uFEFF/, ""));
   } catch (error) {
-    throw new GuesthouseError("invalid_argument", `${subject} is not JSON: ${messageOf(error)}.${hint}`);
+    const advice = CURLY_QUOTE.test(text) ? ' Write straight quotes ("), not curly ones.' : hint;
+    throw new GuesthouseError("invalid_argument", `${subject} is not JSON: ${messageOf(error)}.${advice}`);
   }
   refuseLostDigits(text, subject);
   return value;
@@ -16,8 +20,11 @@ export function parseJson(text: string, subject: string, hint = ""): unknown {
 
 /** Python's integers have no limit, but on the way there `JSON.parse` would round a long one, such as an id. */
 function refuseLostDigits(text: string, subject: string): void {
-  for (const { 0: token, index } of text.matchAll(STRING_OR_NUMBER)) {
-    if (!/^-?\d+$/.test(token) || Number.isSafeInteger(Number(token))) continue;
+  if (!/\d{16}/.test(text)) return;
+  let isInString = false;
+  for (const { 0: token, index } of text.matchAll(TOKEN)) {
+    if (token === '"') isInString = !isInString;
+    if (isInString || !/^-?\d+$/.test(token) || Number.isSafeInteger(Number(token))) continue;
     const place = text.includes("\n") ? `${subject}, line ${text.slice(0, index).split("\n").length}` : subject;
     throw new GuesthouseError(
       "invalid_argument",

@@ -3,6 +3,8 @@ import type { Readable } from "node:stream";
 import { type ErrorCode, GuesthouseError, hasCode, messageOf } from "../environment/errors.ts";
 import { formatSize } from "../environment/units.ts";
 
+const NOT_UTF8 = "it is not UTF-8 text. Save it as UTF-8";
+
 export interface TextLimits {
   maxBytes: number;
   /** The code of any error. */
@@ -22,6 +24,8 @@ export async function readText(stream: Readable, name: string, { maxBytes, code 
     for await (const chunk of stream) {
       bytes += chunk.length;
       if (bytes > maxBytes) throw new Error(`it is larger than ${formatSize(maxBytes)}`);
+      // UTF-16 with no byte-order mark is valid UTF-8, with a NUL after each letter.
+      if (chunk.includes(0)) throw new Error(NOT_UTF8);
       text += decoder.decode(chunk, { stream: true });
     }
     return text + decoder.decode();
@@ -33,6 +37,6 @@ export async function readText(stream: Readable, name: string, { maxBytes, code 
 function reasonOf(error: unknown): string {
   if (hasCode(error, "ENOENT")) return "there is no such file";
   if (hasCode(error, "EISDIR")) return "it is a folder";
-  if (hasCode(error, "ERR_ENCODING_INVALID_ENCODED_DATA")) return "it is not UTF-8 text. Save it as UTF-8";
+  if (hasCode(error, "ERR_ENCODING_INVALID_ENCODED_DATA")) return NOT_UTF8;
   return messageOf(error);
 }

@@ -11,14 +11,26 @@ const SYNTAX_HINTS: Partial<Record<ErrorCode, string>> = {
   BLOCK_AS_IMPLICIT_KEY: 'the indentation is uneven, or a value that holds ": " needs quotes',
   MISSING_CHAR: "a quote, a comma, a colon or a space is missing",
   MULTILINE_IMPLICIT_KEY: 'expected "key: value", with a space after the colon',
+  RESOURCE_EXHAUSTION: "it is nested too deeply",
   MULTIPLE_DOCS: 'a second document starts here. Remove the "---"',
   TAB_AS_INDENT: "indent with spaces, not tabs",
 };
+
+/** To YAML these are text like any other, so they would become part of a key or a value. */
+const LOOKALIKES: [RegExp, string][] = [
+  [
+    /^[“„‘].*[”“’‘]$/s,
+    `curly quotes do not quote. Use straight ones (" or '), also around a value that is meant to have them`,
+  ],
+  [/^\u00a0|^[\w-]+:\u00a0/, "this line has a no-break space, as text copied from a web page can. Retype its spaces"],
+];
 
 export interface YamlFile {
   root: Field;
   /** A message for each key that is written twice in one map. The later one holds. */
   repeats: string[];
+  /** A message for each place where a word processor's character stands for one of YAML's. */
+  lookalikes: string[];
 }
 
 /**
@@ -44,9 +56,15 @@ export function parseYaml(path: string, text: string, variables: NodeJS.ProcessE
   const [error] = document.errors;
   if (error) throw invalid(error.pos[0], SYNTAX_HINTS[error.code]);
   const repeats: string[] = [];
+  const lookalikes: string[] = [];
   const anchors = new Set<string | undefined>();
   visit(document, {
     Value: (_, node) => void anchors.add(node.anchor),
+    Scalar(_, { anchor, type, source = "", range }) {
+      anchors.add(anchor);
+      const hint = type === "PLAIN" && LOOKALIKES.find(([pattern]) => pattern.test(source))?.[1];
+      if (hint) lookalikes.push(`${at(range?.[0])}: ${hint}.`);
+    },
     Alias(_, alias) {
       if (!anchors.has(alias.source)) throw invalid(alias.range?.[0], "a value that starts with * needs quotes");
     },
@@ -65,7 +83,7 @@ export function parseYaml(path: string, text: string, variables: NodeJS.ProcessE
   });
   const source = { folder: dirname(path), variables, position: (keys: FieldPath) => at(offsetOf(document, keys)) };
   try {
-    return { root: new Field(source, [], document.toJS()), repeats };
+    return { root: new Field(source, [], document.toJS()), repeats, lookalikes };
   } catch {
     throw invalid(0, "its aliases repeat too often, or << merges something that is not a map");
   }
