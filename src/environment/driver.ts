@@ -62,7 +62,7 @@ export interface ShellOutcome {
 }
 
 export const fileInfoSchema = z.object({
-  name: z.string(),
+  name: z.string().max(4096),
   type: z.enum(["file", "directory", "symlink", "other"]),
   size: z.number().nonnegative(),
   /** The permission bits. */

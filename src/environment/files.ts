@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { BoundedBytes } from "./bounded-bytes.ts";
 import type { DriverFiles, FileInfo } from "./driver.ts";
 import { GuesthouseError } from "./errors.ts";
 import { deferErrors, type Input, inputSchema, toChunks } from "./input.ts";
@@ -6,10 +7,12 @@ import type { Session } from "./lifecycle.ts";
 import { pathSchema } from "./options.ts";
 import { resolvePath } from "./paths.ts";
 import { cwdOf } from "./shell/state.ts";
-import { formatSize, GiB } from "./units.ts";
+import { formatSize, GiB, MiB } from "./units.ts";
 import { validate } from "./validate.ts";
 
 const MAX_READ_BYTES = GiB;
+/** Past this, a read asks for the file's size, so that it need not take in all that it may before it refuses. */
+const LARGE_READ_BYTES = 8 * MiB;
 
 const countSchema = z.number().int().nonnegative();
 const readSchema = z.strictObject({
@@ -42,14 +45,18 @@ export class Files {
   async read(path: string, options: z.input<typeof readSchema> = {}): Promise<Buffer> {
     const { offset, length } = validate(readSchema, options, "options for files.read");
     return this.#call("read", path, async (files, absolute) => {
-      const chunks: Buffer[] = [];
+      const bytes = new BoundedBytes(length ?? MAX_READ_BYTES, () => tooLargeToRead(path));
+      let sizing: Promise<unknown> | undefined;
       let size = 0;
       await files.read(absolute, { offset, length: length ?? Number.POSITIVE_INFINITY }, (chunk) => {
-        size += chunk.length;
-        if (size > (length ?? MAX_READ_BYTES)) throw tooLargeToRead(path);
-        chunks.push(chunk);
+        if (size - offset > MAX_READ_BYTES) throw tooLargeToRead(path);
+        bytes.add(chunk);
+        if (length !== undefined || bytes.length < LARGE_READ_BYTES) return;
+        // If it fails, the read's own limit still holds.
+        sizing ??= Promise.allSettled([files.stat(absolute).then((info) => (size = info.size))]);
       });
-      return Buffer.concat(chunks);
+      await sizing;
+      return bytes.take();
     });
   }
 

@@ -5,9 +5,9 @@ export const MAX_DEPTH = 200;
 
 /** As `JSON.stringify`, but it throws where that would change a value in silence. */
 export function toJson(value: unknown): string {
-  const text = JSON.stringify(value, refuseLossyValue) ?? "null";
-  if (isTooDeep(value)) throw new RangeError(`it is nested more than ${MAX_DEPTH} deep`);
-  return text;
+  // First, since `JSON.stringify` would run out of stack. A value that holds itself is too deep as well.
+  if (isTooDeep(value)) throw new RangeError(`it is circular, or nested more than ${MAX_DEPTH} deep`);
+  return JSON.stringify(value, refuseLossyValue) ?? "null";
 }
 
 function refuseLossyValue(_key: string, value: unknown): unknown {
@@ -21,6 +21,7 @@ function refuseLossyValue(_key: string, value: unknown): unknown {
 }
 
 export function isTooDeep(value: unknown, levelsLeft = MAX_DEPTH): boolean {
+  if (ArrayBuffer.isView(value)) return false;
   if (typeof value !== "object" || value === null || "toJSON" in Object(Object.getPrototypeOf(value))) return false;
   return levelsLeft === 0 || Object.values(value).some((item) => isTooDeep(item, levelsLeft - 1));
 }

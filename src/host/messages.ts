@@ -1,7 +1,8 @@
 import { z } from "zod";
-import { HeadAndTail } from "../environment/head-and-tail.ts";
-import { KiB } from "../environment/units.ts";
-import { isTooDeep, MAX_DEPTH } from "./json.ts";
+import { BoundedBytes } from "../environment/bounded-bytes.ts";
+import { shapeOf } from "../environment/json-shape.ts";
+import { formatSize, KiB } from "../environment/units.ts";
+import { MAX_DEPTH } from "./json.ts";
 import type { Limits } from "./limits.ts";
 import { type Plan, parametersOf } from "./plan.ts";
 import type { RunRequest } from "./request.ts";
@@ -12,7 +13,8 @@ import { RunStopped } from "./response.ts";
 
 /** Room for a traceback, and for what surrounds a value. */
 const ENVELOPE_BYTES = 512 * KiB;
-const NEWLINE = 10;
+/** How a Guest starts the line of a call. It chooses only the wording of an error. */
+const CALL_START = '{"type":"call"';
 
 const report = {
   message: z.string().max(16 * KiB),
@@ -65,56 +67,56 @@ export class MessageReader {
   /** Whether the program has begun. The Guest says so before the program can say otherwise. */
   started = false;
   last: LastMessage | undefined;
-  readonly #maxLineBytes: number;
-  #line: HeadAndTail;
+  readonly #maxValueBytes: number;
+  readonly #line: BoundedBytes;
 
   constructor({ maxRequestBytes, maxResponseBytes }: Limits) {
-    this.#maxLineBytes = wireLimit(Math.max(maxRequestBytes, maxResponseBytes)) + ENVELOPE_BYTES;
-    this.#line = new HeadAndTail(this.#maxLineBytes);
+    this.#maxValueBytes = Math.max(maxRequestBytes, maxResponseBytes);
+    const refusal = () => broken("a message that is larger than the limits allow");
+    this.#line = new BoundedBytes(wireLimit(this.#maxValueBytes) + ENVELOPE_BYTES, refusal);
   }
 
   /** Yields the calls in `chunk`, each with its size. A thread may still be calling after the last line, and that is ignored. */
   *push(chunk: Buffer): Generator<[CallMessage, number]> {
-    let start = 0;
-    for (let end = chunk.indexOf(NEWLINE); end !== -1 && !this.last; end = chunk.indexOf(NEWLINE, start)) {
-      this.#hold(chunk.subarray(start, end));
-      start = end + 1;
-      const bytes = this.#line.total;
-      const message = this.#takeLine();
-      if (message?.type === "call") yield [message, bytes];
+    if (this.last) return;
+    for (const line of this.#line.lines(chunk)) {
+      const message = this.#read(line);
+      if (message?.type === "call") yield [message, line.length];
       else this.last = message;
+      if (this.last) return;
     }
-    if (!this.last && start < chunk.length) this.#hold(chunk.subarray(start));
   }
 
-  #hold(piece: Buffer): void {
-    this.#line.add(piece);
-    if (this.#line.total > this.#maxLineBytes) throw broken("a message that is larger than the limits allow");
-  }
-
-  #takeLine(): GuestMessage | undefined {
-    const line = this.#line.bytes();
-    this.#line = new HeadAndTail(this.#maxLineBytes);
+  #read(line: Buffer): GuestMessage | undefined {
     if (!this.started && line.length === 0) {
       this.started = true;
       return undefined;
     }
+    checkShape(line, this.#maxValueBytes);
     const message = parse(line);
     if (this.started === (message.type === "rejected")) throw broken(`"${message.type}" out of turn`);
     return message;
   }
 }
 
+/** Refuses what cannot be within the limits, before it takes any room as objects. */
+function checkShape(line: Buffer, maxBytes: number): void {
+  const { depth, marks } = shapeOf(line);
+  const isCall = line.toString("latin1", 0, CALL_START.length) === CALL_START;
+  const stop = (code: "too_deep" | "result_too_large" | "protocol_error", why: string) =>
+    new RunStopped("guest_error", "guest", code, `${isCall ? "A call's arguments are" : "The result is"} ${why}.`);
+  if (depth > MAX_DEPTH + 1) throw stop("too_deep", `nested more than ${MAX_DEPTH} deep`);
+  if (marks <= maxBytes + ENVELOPE_BYTES) return;
+  const why = `larger than ${formatSize(maxBytes)}. Put large data in the workspace`;
+  throw stop(isCall ? "protocol_error" : "result_too_large", why);
+}
+
 function parse(line: Buffer): GuestMessage {
-  let message: GuestMessage;
   try {
-    message = messageSchema.parse(JSON.parse(line.toString()));
+    return messageSchema.parse(JSON.parse(line.toString()));
   } catch {
     throw broken("a message that the Host cannot read");
   }
-  if (!isTooDeep(message, MAX_DEPTH + 1)) return message;
-  const what = message.type === "call" ? "A call's arguments are" : "The result is";
-  throw new RunStopped("guest_error", "guest", "too_deep", `${what} nested more than ${MAX_DEPTH} deep.`);
 }
 
 function broken(what: string): RunStopped {

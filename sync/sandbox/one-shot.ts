@@ -1,5 +1,7 @@
+import { BoundedBytes } from "../../src/environment/bounded-bytes.ts";
 import type { ShellRequest } from "../../src/environment/driver.ts";
 import { GuesthouseError } from "../../src/environment/errors.ts";
+import { HeadAndTail } from "../../src/environment/head-and-tail.ts";
 import type { JobRequest } from "../../src/environment/one-shot/job-script.ts";
 import { protocolError } from "../../src/environment/resident/frames.ts";
 import { quote, quoteAll } from "../../src/environment/shell/quote.ts";
@@ -13,12 +15,15 @@ import { type Bytes, packArchive, streamOf, unpackArchive } from "./archive.ts";
 import { compress } from "./compression.ts";
 import { parseListing } from "./listing.ts";
 import { deliver } from "./parcel.ts";
-import { isSingle, maxArchiveBytes, type SandboxSettings, type SandboxSide } from "./side.ts";
+import { isSingle, maxArchiveBytes, maxListingBytes, type SandboxSettings, type SandboxSide } from "./side.ts";
 
-/** Far above what a listing needs for each entry, and in all below the longest string that Node can hold. */
-const TEXT_BYTES = { perEntry: 16 * KiB, inAll: 400 * MiB };
 /** What `find` and `stat` say of a path that changed under them, or that the listing reports as unreadable. */
-const HARMLESS = /^(find|stat): .*?(No such file or directory|Not a directory|Permission denied)\n/gms;
+const HARMLESS =
+  // A name may hold a newline, but a match must not run on into the next complaint.
+  /(?<=^|\n)(find|stat): (?:(?!\n(?:find|stat): ).){0,32768}?(No such file or directory|Not a directory|Permission denied)\n/gs;
+const MAX_COMPLAINT_BYTES = 16 * MiB;
+/** Room for a line that holds a digest or a step's number, beside any name. */
+const REPLY_BYTES = 128;
 const UNSTAMPED: Outcome = { stamp: "", racy: false };
 
 type RunOptions = Pick<ShellRequest, "stdin" | "signal"> & { onData(chunk: Buffer): void | Promise<void> };
@@ -37,17 +42,21 @@ export class OneShotSide implements SandboxSide {
   }
 
   async list(folders: readonly string[]): Promise<Sightings> {
-    const { text, complaint } = await this.#text("list", pathList(folders));
+    const { limits } = this.#settings;
+    const listing = new BoundedBytes(maxListingBytes(limits), () => tooManyEntries(limits.entries, "sandbox"));
+    const { text, complaint } = await this.#text("list", pathList(folders), listing);
     // A listing with a hole in it would pass for deletes.
     const serious = complaint.replace(HARMLESS, "");
     if (serious !== "") throw failure(serious);
-    const { seen, hasGzip } = parseListing(text, this.#settings.limits);
+    const { seen, hasGzip } = parseListing(text, limits);
     this.#hasGzip = hasGzip;
     return seen;
   }
 
   async digest(paths: readonly string[]): Promise<(string | undefined)[]> {
-    const { text } = await this.#text("digest", pathList(paths));
+    // A name is printed beside its digest, with some characters escaped.
+    const room = roomFor(paths.reduce((sum, path) => sum + REPLY_BYTES + 2 * path.length, 0));
+    const { text } = await this.#text("digest", pathList(paths), room);
     const lines = [...text.matchAll(/^\\?(?:([\da-f]{64})|gone) [ *](?:\.\/|-$)/gm)];
     if (lines.length !== paths.length) throw protocolError("a malformed list of digests");
     return lines.map(([, digest]) => digest);
@@ -86,14 +95,14 @@ export class OneShotSide implements SandboxSide {
     const compressed = this.#settings.distance !== "near" && this.#hasGzip;
     const call = `receive ${quoteAll([isSingle(steps) ? "single" : "folder", stage, compressed ? "gzip -dc" : "cat"])}`;
     const { text } = await deliver(session, compressed ? compress(archive) : archive, ({ input, parcel }) =>
-      this.#text(parcel ? `${call} <${quote(parcel)}` : call, input),
+      this.#text(parcel ? `${call} <${quote(parcel)}` : call, input, roomFor(steps.length * REPLY_BYTES)),
     );
     const taken = new Set(text.split("\n"));
     return steps.map((_, index) => (taken.has(String(index)) ? UNSTAMPED : null));
   }
 
   async copy(entries: readonly { path: string; put: Entry }[], to: string): Promise<Outcome[]> {
-    await this.#text(`copy ${quote(fromRaw(to))}`, undefined);
+    await this.#text(`copy ${quote(fromRaw(to))}`, undefined, roomFor(0));
     return entries.map(() => UNSTAMPED);
   }
 
@@ -106,22 +115,16 @@ export class OneShotSide implements SandboxSide {
     return streamOf((onData, signal) => this.#run("send", { stdin, onData, signal }));
   }
 
-  async #text(call: string, stdin: ShellRequest["stdin"]): Promise<{ text: string; complaint: string }> {
-    const { limits, signal } = this.#settings;
-    let text = "";
-    const onData = (chunk: Buffer) => {
-      text += chunk.toString("latin1");
-      if (text.length <= Math.min(limits.entries * TEXT_BYTES.perEntry, TEXT_BYTES.inAll)) return;
-      throw tooManyEntries(limits.entries, "sandbox");
-    };
-    const complaint = await this.#run(call, { stdin, onData, signal: signal() });
-    return { text, complaint };
+  async #text(call: string, stdin: ShellRequest["stdin"], room: BoundedBytes) {
+    const onData = (chunk: Buffer) => room.add(chunk);
+    const complaint = await this.#run(call, { stdin, onData, signal: this.#settings.signal() });
+    return { text: room.take().toString("latin1"), complaint };
   }
 
   /** Returns what it wrote to stderr. */
   async #run(call: string, { onData, ...options }: RunOptions): Promise<string> {
     const { session, root } = this.#settings;
-    let complaint = "";
+    const said = new HeadAndTail(MAX_COMPLAINT_BYTES);
     const request: JobRequest = {
       command: `${readScript("sync")}root=${quote(fromRaw(root))}; (${call})`,
       state: emptyState(),
@@ -130,14 +133,18 @@ export class OneShotSide implements SandboxSide {
       ...options,
       onOutput(stream, chunk) {
         if (stream === "stdout") return onData(chunk);
-        if (complaint.length < 16 * MiB) complaint += chunk.toString();
+        said.add(chunk);
       },
     };
     const { returncode, interrupted } = await session.driver.run(request);
     if (interrupted) throw new GuesthouseError("cancelled", "The sync was cancelled.");
-    if (returncode !== 0) throw failure(complaint);
-    return complaint;
+    if (returncode !== 0 || said.total > MAX_COMPLAINT_BYTES) throw failure(said.text());
+    return said.text();
   }
+}
+
+function roomFor(bytes: number): BoundedBytes {
+  return new BoundedBytes(bytes + 64 * KiB, () => protocolError("a longer reply than was asked for"));
 }
 
 function pathList(paths: readonly string[]): Buffer[] {

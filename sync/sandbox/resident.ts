@@ -1,8 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
+import { abortable } from "../../src/environment/abort.ts";
+import { BoundedBytes } from "../../src/environment/bounded-bytes.ts";
 import type { CallOptions } from "../../src/environment/resident/call.ts";
 import type { Connection } from "../../src/environment/resident/connection.ts";
-import { decodeMessage, MAX_FRAME_BYTES, protocolError } from "../../src/environment/resident/frames.ts";
+import { decodeLine, MAX_FRAME_BYTES, protocolError } from "../../src/environment/resident/frames.ts";
 import { KiB } from "../../src/environment/units.ts";
 import { validate } from "../../src/environment/validate.ts";
 import type { Entry } from "../entry.ts";
@@ -11,7 +13,16 @@ import { type Content, type Outcome, type Sightings, type Step, WATCHABLE_FILE_S
 import { type Bytes, packArchive, streamOf, unpackArchive } from "./archive.ts";
 import { Compression, compress } from "./compression.ts";
 import { BULK_BYTES, deliver, Parcel } from "./parcel.ts";
-import { addSighting, isSingle, maxArchiveBytes, type SandboxSettings, type SandboxSide } from "./side.ts";
+import {
+  addSighting,
+  isSingle,
+  maxArchiveBytes,
+  maxListingBytes,
+  type SandboxSettings,
+  type SandboxSide,
+} from "./side.ts";
+
+const CLOSE_TIMEOUT_MS = 10_000;
 
 const kindSchema = z.enum(["file", "folder", "link", "special", "unreadable"]);
 const textSchema = z.string().max(4096);
@@ -90,8 +101,10 @@ export class ResidentSide implements SandboxSide {
   }
 
   async close(): Promise<void> {
-    if (this.#settings.watch && !this.#connection.closed)
-      await this.#ask("scan:close", {}, rowsSchema, { signal: undefined });
+    if (!this.#settings.watch || this.#connection.closed) return;
+    // The watches end with the resident in any case, so a sandbox that fails here must not fail or stall a cleanup.
+    const closing = this.#ask("scan:close", {}, rowsSchema, { signal: undefined });
+    await Promise.allSettled([abortable(closing, AbortSignal.timeout(CLOSE_TIMEOUT_MS))]);
   }
 
   async *#fetch(files: readonly Wanted[], bytes: number, compress: boolean): Bytes {
@@ -115,15 +128,12 @@ export class ResidentSide implements SandboxSide {
       for (const item of validate(schema, batch, "reply from the sandbox", "protocol_error")) items.push(item);
       if (items.length > 2 * limits.entries) throw tooManyEntries(limits.entries, "sandbox");
     };
-    let partial: Buffer = Buffer.alloc(0);
+    const unfinished = new BoundedBytes(MAX_FRAME_BYTES, () => protocolError("a line with no end"));
+    let bytes = 0;
     const onData = (chunk: Buffer) => {
-      partial = Buffer.concat([partial, chunk]);
-      while (partial.includes("\n")) {
-        const { value, body } = decodeMessage(partial);
-        add(value);
-        partial = body;
-      }
-      if (partial.length > MAX_FRAME_BYTES) throw protocolError("a line with no end");
+      bytes += chunk.length;
+      if (bytes > maxListingBytes(limits)) throw tooManyEntries(limits.entries, "sandbox");
+      for (const line of unfinished.lines(chunk)) add(decodeLine(line));
     };
     const call = this.#connection.open(
       `sync.${operation}`,

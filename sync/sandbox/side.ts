@@ -1,6 +1,6 @@
 import type { Session } from "../../src/environment/lifecycle.ts";
 import { protocolError } from "../../src/environment/resident/frames.ts";
-import { KiB } from "../../src/environment/units.ts";
+import { KiB, MiB } from "../../src/environment/units.ts";
 import type { Entry } from "../entry.ts";
 import type { Limits } from "../mapping.ts";
 import { tooManyEntries } from "../scan.ts";
@@ -27,6 +27,11 @@ export interface SandboxSettings {
 
 const MAX_PATH_BYTES = 8 * KiB;
 const BAD_PATH = /\0|[\u0100-\uffff]|(^|\/)\.{0,2}(\/|$)/;
+
+/** Far above what a listing needs for each entry, and in all below the longest string that Node can hold. */
+export function maxListingBytes({ entries }: Limits): number {
+  return Math.min(entries * 16 * KiB, 400 * MiB);
+}
 
 /** Adds what the sandbox says that it holds. This is the one door through which its names reach the host. */
 export function addSighting(seen: Sightings, path: string, entry: Entry | undefined, { entries }: Limits): void {

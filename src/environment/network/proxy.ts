@@ -1,12 +1,13 @@
 import type { Server } from "node:http";
 import type { Duplex } from "node:stream";
 import { z } from "zod";
-import { deferred } from "../abort.ts";
+import { after, deferred } from "../abort.ts";
 import type { Hooks } from "../backend.ts";
-import { hasCode, messageOf } from "../errors.ts";
+import { GuesthouseError, hasCode, messageOf } from "../errors.ts";
 import { type AnyResult, type ConnectCall, chain, type Interceptor } from "../interceptor.ts";
 import type { Session } from "../lifecycle.ts";
 import { portSchema } from "../live/options.ts";
+import { BOOT_TIMEOUT_MS } from "../resident/boot.ts";
 import type { Connection } from "../resident/connection.ts";
 import { stateForCall } from "../shell/state.ts";
 import { AllowList } from "./allow-list.ts";
@@ -60,6 +61,8 @@ export class SandboxProxy {
     );
     // Once it has been listening, the call ends only with the link, and the next driver is attached anew.
     call.result(z.never()).catch(listening.reject);
+    const silence = "The sandbox did not open a port for the allow-list. Check that it is not overloaded.";
+    using _ = after(BOOT_TIMEOUT_MS, () => call.fail(new GuesthouseError("start_failed", silence)));
     this.#port = await listening.promise;
     session.state = stateForCall(session.state, { env: proxyVariables(this.#port) }, session.driver.target.home);
   }

@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import type { DriverFiles, FileInfo, ShellOutcome } from "../driver.ts";
 import { type FileErrorCode, GuesthouseError } from "../errors.ts";
-import { MAX_ENTRIES } from "../resident/files.ts";
+import { Listing } from "../listing.ts";
 import { protocolError } from "../resident/frames.ts";
 import { quoteAll } from "../shell/quote.ts";
 import { readScript } from "../shell/script.ts";
@@ -13,7 +13,8 @@ import type { JobRequest } from "./job-script.ts";
 
 const MAX_DESCRIPTION_LENGTH = 16 * KiB;
 const TYPES: Record<number, FileInfo["type"]> = { 8: "file", 4: "directory", 10: "symlink" };
-const DESCRIPTION = /^([\da-f]+) (\d+) (-?\d+) [^./]*(\.\d+)?[^./]* \.?\/(.*)$/is;
+const DESCRIPTION =
+  /^([\da-f]{1,8}) (\d{1,20}) (-?\d{1,20}) [^./]{0,64}(?:(\.\d{1,9})[^./]{0,64})? \.?\/(.{0,4096})$/is;
 
 /** How glibc, musl and BSD word each error. */
 const REASONS: [FileErrorCode, RegExp][] = [
@@ -67,25 +68,24 @@ export function oneShotFiles(run: (request: JobRequest) => Promise<ShellOutcome>
     },
 
     async list(path) {
-      const entries: FileInfo[] = [];
+      const listing = new Listing(path);
       const decoder = new StringDecoder();
       let unfinished = "";
       const onData = (chunk: Buffer) => {
+        listing.count(chunk);
         // Each entry has two slashes: one before its name, and one after.
         const text = unfinished + decoder.write(chunk);
         const entry = /([^/]*\/[^/]*)\/\n/y;
         let end = 0;
         for (let match = entry.exec(text); match; match = entry.exec(text)) {
-          entries.push(parseDescription(match[1] ?? ""));
+          listing.add(parseDescription(match[1] ?? ""));
           end = entry.lastIndex;
         }
         unfinished = text.slice(end);
         if (unfinished.length > MAX_DESCRIPTION_LENGTH) throw protocolError("a malformed listing");
-        if (entries.length <= MAX_ENTRIES) return;
-        throw new GuesthouseError("limit_exceeded", `${path} holds over ${MAX_ENTRIES} entries. Search it with find.`);
       };
       await call(["list_folder", path], { onData });
-      return entries;
+      return listing.entries;
     },
 
     async stat(path) {

@@ -48,6 +48,7 @@ class Job {
   /** Aborts when the host stops listening. */
   readonly #over = new AbortController();
   #failure: { error: unknown } | undefined;
+  #isFed = false;
   #state: ShellState | null = null;
 
   constructor(context: JobContext, request: JobRequest) {
@@ -129,7 +130,7 @@ class Job {
       if (kind === "end" || kind === "more") return record;
       if (kind === "out1" || kind === "out2") await this.#deliver(kind === "out1" ? "stdout" : "stderr", payload);
       else if (kind === "state") this.#state = withoutTag(parseState(payload));
-      else if (kind === "started") this.#feed();
+      else if (kind === "started" && !this.#isFed) this.#feed();
       else if (kind === "lost") this.#loseOutput();
       else throw protocolError(`a record of the kind ${kind}`);
     }
@@ -150,6 +151,7 @@ class Job {
   }
 
   #feed(): void {
+    this.#isFed = true;
     const { signal } = this.#over;
     feed(this.#context.transport, header(this.#script.variables), this.#request.stdin ?? [], signal).catch((error) => {
       if (!signal.aborted && !this.#stop.signal.aborted) this.#fail(error);

@@ -1,4 +1,5 @@
 import { after } from "../abort.ts";
+import { linkBroke } from "../link-errors.ts";
 import type { CommonOptions } from "../options.ts";
 import type { WireRecord } from "./records.ts";
 import type { Reply } from "./reply.ts";
@@ -19,6 +20,7 @@ export class Lifeline {
   readonly #timers: NodeJS.Timeout[];
   readonly #ended: Promise<void>;
   #silentBeats = 0;
+  #closing = false;
 
   constructor(reply: Reply, records: AsyncIterable<WireRecord>, timing: CommonOptions, watcher: Watcher) {
     this.#reply = reply;
@@ -32,6 +34,7 @@ export class Lifeline {
 
   /** Has the shell end all that is ours, and waits until it has. */
   async close(): Promise<void> {
+    this.#closing = true;
     this.#send("close");
     using _ = after(CLOSE_TIMEOUT_MS, () => this.#cut("the sandbox did not answer when it was closed"));
     await this.#ended;
@@ -40,7 +43,8 @@ export class Lifeline {
   async #listen(records: AsyncIterable<WireRecord>): Promise<void> {
     try {
       for await (const { kind } of records) {
-        if (kind === "end") return;
+        if (kind === "end" && this.#closing) return;
+        if (kind === "end") throw linkBroke("the sandbox gave up waiting for the host");
         this.#silentBeats = 0;
       }
     } catch (error) {

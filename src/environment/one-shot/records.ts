@@ -1,8 +1,9 @@
+import { BoundedBytes } from "../bounded-bytes.ts";
 import { protocolError } from "../resident/frames.ts";
 import { MiB } from "../units.ts";
 
 const MAX_RECORD_LENGTH = 48 * MiB;
-const BODY = /^([a-z]+\d?):((?:\d{1,16},)*\d{0,16}):([\w+/]*={0,2})$/;
+const BODY = /^([a-z]{1,16}\d?):((?:\d{1,16},){0,16}\d{0,16}):([\w+/]*={0,2})$/;
 
 /** One message from a script. Where there is a payload, the first number is its size. */
 export interface WireRecord {
@@ -19,7 +20,8 @@ export class RecordParser {
   readonly #opening: string;
   /** The end of the noise, which may be the start of an opening. */
   #pending = "";
-  #body: string | undefined;
+  readonly #body = new BoundedBytes(MAX_RECORD_LENGTH, () => protocolError("a record without an end"));
+  #isInRecord = false;
 
   constructor(marker: string) {
     this.#opening = `<${marker}:`;
@@ -29,21 +31,19 @@ export class RecordParser {
     let text = this.#pending + chunk.toString("latin1").replace(/[ \t\r\n]+/g, "");
     this.#pending = "";
     while (text !== "") {
-      if (this.#body === undefined) {
+      if (!this.#isInRecord) {
         const start = text.indexOf(this.#opening);
         if (start === -1) {
           this.#pending = text.slice(-this.#opening.length);
           return;
         }
-        this.#body = "";
         text = text.slice(start + this.#opening.length);
       }
       const end = text.indexOf(">");
-      const body = this.#body + (end === -1 ? text : text.slice(0, end));
-      if (body.length > MAX_RECORD_LENGTH) throw protocolError("a record without an end");
-      this.#body = end === -1 ? body : undefined;
-      if (end === -1) return;
-      yield parseBody(body);
+      this.#body.add(Buffer.from(end === -1 ? text : text.slice(0, end), "latin1"));
+      this.#isInRecord = end === -1;
+      if (this.#isInRecord) return;
+      yield parseBody(this.#body.take().toString("latin1"));
       text = text.slice(end + 1);
     }
   }

@@ -12,13 +12,13 @@ import type { Channel } from "./connection.ts";
 import { packSources } from "./sources.ts";
 import { textChannel } from "./text-channel.ts";
 
-const BOOT_TIMEOUT_MS = 60_000;
+export const BOOT_TIMEOUT_MS = 60_000;
 const MAX_NOISE_BYTES = 16 * MiB;
 const KEPT_NOISE = 2 * KiB;
 export const PYTHONS = [
   "python3",
   "python",
-  ...[14, 13, 12, 11, 10, 9, 8].map((minor) => `python3.${minor}`),
+  ...[15, 14, 13, 12, 11, 10, 9, 8].map((minor) => `python3.${minor}`),
   "/usr/bin/python3",
 ];
 

@@ -29,11 +29,16 @@ export interface CallOptions {
   onNote?(note: Message): void;
 }
 
-export type Send = (kind: number, payload?: Uint8Array) => void;
+/** A call's share of the connection. */
+export interface Wire {
+  send(kind: number, payload?: Uint8Array): void;
+  /** Whether input must wait for `resumeInput`. */
+  isFull(): boolean;
+}
 
 /** One operation in the resident: data and notes both ways, with flow control, and then one result. */
 export class Call {
-  readonly #send: Send;
+  readonly #wire: Wire;
   readonly #options: CallOptions;
   readonly #outcome = deferred<Message>();
   readonly #listener: Disposable;
@@ -44,13 +49,13 @@ export class Call {
   #failure: { error: unknown } | undefined;
   #over = false;
   #credit = WINDOW_BYTES;
-  #creditArrived: Deferred<void> | undefined;
+  #roomMade: Deferred<void> | undefined;
   #inFlight = 0;
   #owed = 0;
   #backlog = 0;
 
-  constructor(send: Send, options: CallOptions) {
-    this.#send = send;
+  constructor(wire: Wire, options: CallOptions) {
+    this.#wire = wire;
     this.#options = options;
     // A caller may still be writing when the call fails. It gets the error when it asks for the result.
     Promise.allSettled([this.#outcome.promise]);
@@ -72,24 +77,24 @@ export class Call {
   async write(data: Uint8Array): Promise<void> {
     for (let at = 0; at < data.length && !this.#over; ) {
       const chunk = data.subarray(at, at + CHUNK_BYTES);
-      if (this.#credit < chunk.length + FRAME_COST) {
-        this.#creditArrived ??= deferred();
-        await this.#creditArrived.promise;
+      if (this.#credit < chunk.length + FRAME_COST || this.#wire.isFull()) {
+        this.#roomMade ??= deferred();
+        await this.#roomMade.promise;
         continue;
       }
       this.#credit -= chunk.length + FRAME_COST;
-      this.#send(Kind.data, chunk);
+      this.#wire.send(Kind.data, chunk);
       at += chunk.length;
     }
   }
 
   /** Ends the input. */
   end(): void {
-    if (!this.#over) this.#send(Kind.end);
+    if (!this.#over) this.#wire.send(Kind.end);
   }
 
   note(value: unknown, body?: Uint8Array): void {
-    if (!this.#over) this.#send(Kind.note, encodeMessage(value, body));
+    if (!this.#over) this.#wire.send(Kind.note, encodeMessage(value, body));
   }
 
   /** Asks the operation to stop. It still ends with a result or an error, and no listener can hold that back. */
@@ -97,7 +102,7 @@ export class Call {
     if (this.#isCancelled) return;
     this.#isCancelled = true;
     this.#wakeDelivery?.();
-    if (!this.#over) this.#send(Kind.cancel);
+    if (!this.#over) this.#wire.send(Kind.cancel);
   }
 
   /** For the connection: takes a frame, and throws if it breaks the protocol. */
@@ -110,6 +115,12 @@ export class Call {
     else throw protocolError(`a frame of kind ${kind} out of place`);
   }
 
+  /** For the connection: has input that waits look for room again. */
+  resumeInput(): void {
+    this.#roomMade?.resolve();
+    this.#roomMade = undefined;
+  }
+
   /** For the connection: ends the call with an error. */
   fail(error: unknown): void {
     this.#failure ??= { error };
@@ -120,7 +131,7 @@ export class Call {
 
   #finish(result: Message): void {
     this.#over = true;
-    this.#creditArrived?.resolve();
+    this.resumeInput();
     this.#delivered.then(() => {
       this.#listener[Symbol.dispose]();
       if (this.#failure) this.#outcome.reject(this.#failure.error);
@@ -144,8 +155,7 @@ export class Call {
   #receiveCredit(bytes: number): void {
     this.#credit += bytes;
     if (this.#credit > WINDOW_BYTES) throw protocolError("more credit than it was owed");
-    this.#creditArrived?.resolve();
-    this.#creditArrived = undefined;
+    this.resumeInput();
   }
 
   #receiveData(chunk: Buffer, lane: number): void {
@@ -176,7 +186,7 @@ export class Call {
     if (this.#owed < WINDOW_BYTES / 4 || this.#over) return;
     const payload = Buffer.alloc(4);
     payload.writeUInt32BE(this.#owed);
-    this.#send(Kind.credit, payload);
+    this.#wire.send(Kind.credit, payload);
     this.#inFlight -= this.#owed;
     this.#owed = 0;
   }

@@ -3,6 +3,7 @@ import { after, deferred } from "../abort.ts";
 import { linkBroke, linkClosed } from "../link-errors.ts";
 import type { CommonOptions } from "../options.ts";
 import { countSpent } from "../spent-buffers.ts";
+import { MiB } from "../units.ts";
 import { Call, type CallOptions } from "./call.ts";
 import { encodeHeader, encodeMessage, type Frame, FrameDecoder, Kind, protocolError } from "./frames.ts";
 import { packSources } from "./sources.ts";
@@ -11,6 +12,8 @@ import { packSources } from "./sources.ts";
 const CLOSE_TIMEOUT_MS = 10_000;
 /** How many beats make up the link's timeout. Counting beats, not time, forgives a host that was paused. */
 const BEATS = 4;
+/** A sandbox can grant credit for input that it has not read, so input also waits while this much is unsent. */
+const MAX_UNSENT_BYTES = 16 * MiB;
 
 /** The two-way stream of bytes to a running resident. */
 export interface Channel {
@@ -49,6 +52,9 @@ export class Connection {
     });
     for (const event of ["end", "close"]) channel.output.on(event, () => this.#break("the channel closed"));
     for (const stream of [channel.input, channel.output]) stream.on("error", (error) => this.#break(error));
+    channel.input.on("drain", () => {
+      for (const { call } of this.#calls.values()) call.resumeInput();
+    });
     channel.output.resume();
     this.#timers = [
       setInterval(() => this.#beat(), timing.linkTimeoutMs / BEATS),
@@ -75,7 +81,8 @@ export class Connection {
     this.#lastCall = (this.#lastCall % 0xffff_ffff) + 1;
     const id = this.#lastCall;
     this.#send(Kind.open, id, encodeMessage({ operation, params }, options.body));
-    const call = new Call((kind, payload) => this.#send(kind, id, payload), options);
+    const isFull = () => this.#channel.input.writableLength > MAX_UNSENT_BYTES;
+    const call = new Call({ send: (kind, payload) => this.#send(kind, id, payload), isFull }, options);
     this.#calls.set(id, { call, beatsSinceCancel: 0 });
     return call;
   }

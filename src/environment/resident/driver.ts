@@ -1,11 +1,12 @@
 import { z } from "zod";
-import { abortable } from "../abort.ts";
+import { abortable, after } from "../abort.ts";
 import type { Sandbox } from "../backend.ts";
 import type { Driver, DriverFiles, ShellOutcome, ShellRequest, Target } from "../driver.ts";
+import { GuesthouseError } from "../errors.ts";
 import type { Owner } from "../lifecycle.ts";
 import { MAX_STATE_BYTES, parseState } from "../shell/parse-state.ts";
 import { callScript, preludeScript } from "../shell/script.ts";
-import { boot } from "./boot.ts";
+import { BOOT_TIMEOUT_MS, boot } from "./boot.ts";
 import { Connection } from "./connection.ts";
 import { residentFiles } from "./files.ts";
 import { STDERR_LANE } from "./frames.ts";
@@ -51,6 +52,8 @@ export class ResidentDriver implements Driver {
         graceSeconds: owner.options.silenceGraceMs / 1000,
         disposableFolders: sandbox.disposableFolders ?? [],
       });
+      const silence = "The sandbox did not start, as its Python did not answer. Check that it is not overloaded.";
+      using _ = after(BOOT_TIMEOUT_MS, () => hello.fail(new GuesthouseError("start_failed", silence)));
       const { value } = await abortable(hello.result(targetSchema), signal);
       return new ResidentDriver(connection, value);
     } catch (error) {
@@ -79,8 +82,8 @@ export class ResidentDriver implements Driver {
     );
     const { value, body } = await call.result(outcomeSchema);
     const { sameFunctions, ...outcome } = value;
-    const after = parseState(body);
-    return { ...outcome, state: after && sameFunctions ? { ...after, functions: state.functions } : after };
+    const left = parseState(body);
+    return { ...outcome, state: left && sameFunctions ? { ...left, functions: state.functions } : left };
   }
 
   async resident(): Promise<Connection> {

@@ -1,11 +1,11 @@
 import { z } from "zod";
-import { type DriverFiles, type FileInfo, fileInfoSchema } from "../driver.ts";
-import { GuesthouseError } from "../errors.ts";
+import { type DriverFiles, fileInfoSchema } from "../driver.ts";
+import { Listing } from "../listing.ts";
 import { validate } from "../validate.ts";
 import type { Connection } from "./connection.ts";
 import { decodeMessage } from "./frames.ts";
 
-export const MAX_ENTRIES = 1_000_000;
+const batchSchema = fileInfoSchema.array();
 
 export function residentFiles(connection: Connection): DriverFiles {
   return {
@@ -19,15 +19,15 @@ export function residentFiles(connection: Connection): DriverFiles {
     },
 
     async list(path) {
-      const entries: FileInfo[] = [];
+      const listing = new Listing(path);
       const onData = (batch: Buffer) => {
+        listing.count(batch);
         const { value } = decodeMessage(batch);
-        entries.push(...validate(fileInfoSchema.array(), value, "listing from the sandbox", "protocol_error"));
-        if (entries.length <= MAX_ENTRIES) return;
-        throw new GuesthouseError("limit_exceeded", `${path} holds over ${MAX_ENTRIES} entries. Search it with find.`);
+        for (const entry of validate(batchSchema, value, "listing from the sandbox", "protocol_error"))
+          listing.add(entry);
       };
       await connection.open("resident.files:list_folder", { path }, { onData }).result(z.null());
-      return entries;
+      return listing.entries;
     },
 
     async stat(path) {

@@ -1,4 +1,5 @@
 import { GuesthouseError } from "../errors.ts";
+import { shapeOf } from "../json-shape.ts";
 import { MiB } from "../units.ts";
 
 // The wire format. python/resident/channel.py is its other half.
@@ -21,6 +22,8 @@ export const Kind = {
 
 /** The largest frame that the host accepts. */
 export const MAX_FRAME_BYTES = 16 * MiB;
+/** A long list comes in batches, which stay far below this many brackets and commas. */
+const MAX_JSON_MARKS = 32_768;
 /** How much data a call may have in flight each way. */
 export const WINDOW_BYTES = 2 * MiB;
 /** Each data frame is charged this much more, which bounds their number too. */
@@ -57,8 +60,13 @@ export interface Message<Value = unknown> {
 
 export function decodeMessage(payload: Buffer): Message {
   const end = payload.indexOf("\n");
+  return { value: decodeLine(payload.subarray(0, Math.max(end, 0))), body: payload.subarray(end + 1) };
+}
+
+export function decodeLine(line: Buffer): unknown {
+  if (shapeOf(line).marks > MAX_JSON_MARKS) throw protocolError("a message with too many values");
   try {
-    return { value: JSON.parse(payload.toString("utf8", 0, end)), body: payload.subarray(end + 1) };
+    return JSON.parse(line.toString());
   } catch (cause) {
     throw protocolError("a message that is not JSON", cause);
   }

@@ -8,7 +8,8 @@ const MAX_LINE_LENGTH = 2 * LINE_BYTES;
 /** ASCII's "cancel". It travels among the output, so it marks the exact place of a gap. */
 const GAP = "\x18";
 
-const decoded = new WeakSet<Readable>();
+/** How many gaps the host has marked in each stream and has yet to reach. The sandbox could print the mark too. */
+const marked = new WeakMap<Readable, { gaps: number }>();
 
 /**
  * Carries bytes over a channel that is safe only for lines of text. Each line is `<number> <base64>`. By the numbers,
@@ -16,8 +17,9 @@ const decoded = new WeakSet<Readable>();
  */
 export function textChannel(channel: Channel): Channel {
   const input = encodeLines();
-  const output = decodeLines((first) => channel.input.write(`again ${first}\n`));
-  decoded.add(channel.output);
+  const marks = { gaps: 0 };
+  const output = decodeLines(marks, (first) => channel.input.write(`again ${first}\n`));
+  marked.set(channel.output, marks);
   input.pipe(channel.input, { end: false });
   channel.input.on("error", (error) => input.destroy(error));
   pipeline(channel.output, output, (error) => error && output.destroy(error));
@@ -29,7 +31,9 @@ export function textChannel(channel: Channel): Channel {
  * resident then sends that again. Returns false if `stdout` is no resident's, so that the output is lost for good.
  */
 export function markGap(stdout: Duplex): boolean {
-  if (!decoded.has(stdout) || !stdout.writable) return false;
+  const marks = marked.get(stdout);
+  if (!marks || !stdout.writable) return false;
+  marks.gaps++;
   // The lines on both sides of a gap may be damaged, so the mark spoils the end of one and the start of the other.
   stdout.write(`${GAP}\n?`);
   return true;
@@ -48,7 +52,7 @@ function encodeLines(): Transform {
   });
 }
 
-function decodeLines(askAgain: (first: number) => void): Transform {
+function decodeLines(marks: { gaps: number }, askAgain: (first: number) => void): Transform {
   let expected = 0;
   let isWaiting = false;
   let unfinished = "";
@@ -58,7 +62,8 @@ function decodeLines(askAgain: (first: number) => void): Transform {
       unfinished = lines.pop() ?? "";
       if (unfinished.length > MAX_LINE_LENGTH) return done(protocolError("a line without an end"));
       for (const line of lines) {
-        if (line.endsWith(GAP)) {
+        if (line.endsWith(GAP) && marks.gaps > 0) {
+          marks.gaps--;
           isWaiting = true;
           askAgain(expected);
         }

@@ -7,6 +7,8 @@ export const MAX_STATE_BYTES = 8 * MiB;
 /** The shell sets these itself, or they would carry its options over. */
 const NOT_CARRIED = new Set(["_", "PWD", "SHLVL", "SHELLOPTS", "BASHOPTS"]);
 
+const OPENERS = ["$'", "'", '"'];
+
 /** Reads what `__gh_print_state` printed. It comes from the sandbox, so anything malformed gives null. */
 export function parseState(printed: Buffer): ShellState | null {
   if (printed.length > MAX_STATE_BYTES) return null;
@@ -20,9 +22,10 @@ export function parseState(printed: Buffer): ShellState | null {
 function parseExports(text: string): Map<string, string> | null {
   const variables = new Map<string, string>();
   const declaration = /(?:export|declare)(?: -(\w+))? ([^=\n]+)(=?)/y;
+  const scratch = Buffer.allocUnsafe(text.length);
   while (declaration.lastIndex < text.length) {
     const match = declaration.exec(text);
-    const word = match && readWord(text, declaration.lastIndex);
+    const word = match && readWord(text, declaration.lastIndex, scratch);
     if (!word) return null;
     const [, flags = "", name = "", assigned] = match;
     const isArray = /a/i.test(flags);
@@ -32,31 +35,28 @@ function parseExports(text: string): Map<string, string> | null {
   return variables;
 }
 
-/** Undoes the quoting of the text from `start` to the first bare newline. */
-function readWord(text: string, start: number): { value: string; end: number } | null {
-  let value = "";
-  let at = start;
-  while (text[at] !== "\n") {
-    const opener = ["$'", "'", '"'].find((candidate) => text.startsWith(candidate, at));
-    if (opener) {
-      const close = findClosingQuote(text, at + opener.length, opener);
-      if (close >= text.length) return null;
-      value += unquote(text.slice(at + opener.length, close), opener);
-      at = close + 1;
-    } else {
-      if (text[at] === "\\") at++;
-      if (at >= text.length) return null;
-      value += text[at++];
+/**
+ * Undoes the quoting of the text from `start` to the first bare newline. The value is put together in `scratch`, since
+ * a string that grows by one character at a time takes thirty times its length.
+ */
+function readWord(text: string, start: number, scratch: Buffer): { value: string; end: number } | null {
+  let length = 0;
+  let opener = "";
+  for (let at = start; at < text.length; ) {
+    const character = text.charAt(at);
+    if (opener === "" && character === "\n") return { value: scratch.toString("latin1", 0, length), end: at };
+    const opening = opener === "" && OPENERS.find((candidate) => text.startsWith(candidate, at));
+    if (opening || character === opener.at(-1)) {
+      opener = opening || "";
+      at += opener.length || 1;
+      continue;
     }
+    const [meant, width] = character === "\\" ? readEscape(text, at, opener) : [character, 1];
+    if (meant === "\0") return null;
+    scratch[length++] = meant.charCodeAt(0);
+    at += width;
   }
-  return value.includes("\0") ? null : { value, end: at };
-}
-
-function findClosingQuote(text: string, from: number, opener: string): number {
-  const closer = opener.at(-1);
-  let at = from;
-  while (at < text.length && text[at] !== closer) at += text[at] === "\\" && opener !== "'" ? 2 : 1;
-  return at;
+  return null;
 }
 
 const C_ESCAPES: Record<string, string> = {
@@ -71,10 +71,12 @@ const C_ESCAPES: Record<string, string> = {
   v: "\v",
 };
 
-function unquote(body: string, opener: string): string {
-  if (opener === "'") return body;
-  if (opener === '"') return body.replace(/\\([$`"\\])/g, "$1");
-  return body.replace(/\\(?:([0-7]{1,3})|(.))/gs, (_, octal: string | undefined, letter: string) =>
-    octal ? String.fromCharCode(Number.parseInt(octal, 8) & 0xff) : (C_ESCAPES[letter] ?? letter),
-  );
+/** What the backslash at `at` stands for inside these quotes, and how many characters spell that. */
+function readEscape(text: string, at: number, opener: string): [meant: string, width: number] {
+  const next = text.charAt(at + 1);
+  if (opener === "'" || (opener === '"' && !'$`"\\'.includes(next))) return ["\\", 1];
+  if (opener !== "$'") return [next, 2];
+  const octal = /^[0-7]+/.exec(text.slice(at + 1, at + 4))?.[0];
+  if (octal) return [String.fromCharCode(Number.parseInt(octal, 8) & 0xff), 1 + octal.length];
+  return [C_ESCAPES[next] ?? next, 2];
 }

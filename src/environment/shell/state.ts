@@ -74,6 +74,6 @@ function mergeFunctions(current: string, before: string, after: string): string 
 
 /** Bash starts each definition with `name () `, and indents the ones inside it. */
 function splitFunctions(text: string): Entries {
-  const definitions = text.split(/^(?=(?:function )?[^ \n]+ \(\) \n\{ \n)/m);
+  const definitions = text.split(/(?<=\n)(?=(?:function )?[^ \n]+ \(\) \n\{ \n)/);
   return new Map(definitions.map((definition) => [definition.slice(0, definition.indexOf("\n")), definition]));
 }

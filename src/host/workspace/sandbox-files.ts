@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { BoundedBytes } from "../../environment/bounded-bytes.ts";
 import { GuesthouseError } from "../../environment/errors.ts";
 import type { Connection } from "../../environment/resident/connection.ts";
 import { formatSize } from "../../environment/units.ts";
@@ -23,17 +24,12 @@ export function residentFolders(connection: Connection): CopyFolders {
 
 function sandboxFiles(connection: Connection, root: string): CopyFiles {
   async function fetch(operation: string, path: string, maxBytes: number, advice: string): Promise<Buffer> {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    const onData = (chunk: Buffer) => {
-      size += chunk.length;
-      if (size > maxBytes) {
-        throw new GuesthouseError("EFBIG", `${path} is too large for a reply of ${formatSize(maxBytes)}. ${advice}`);
-      }
-      chunks.push(chunk);
-    };
+    const refusal = () =>
+      new GuesthouseError("EFBIG", `${path} is too large for a reply of ${formatSize(maxBytes)}. ${advice}`);
+    const bytes = new BoundedBytes(maxBytes, refusal);
+    const onData = (chunk: Buffer) => bytes.add(chunk);
     await connection.open(`guest.folders:${operation}`, { root, path }, { onData }).result(z.null());
-    return Buffer.concat(chunks);
+    return bytes.take();
   }
 
   return {
