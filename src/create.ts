@@ -58,8 +58,8 @@ export async function createEnvironment(
   { signal, onSync, approve, ...hooks }: CreateContext = {},
 ): Promise<Environment> {
   const Backend = await loadBackend(options.backend);
-  // The constructor checks its options itself.
-  const environment = new Backend(options as never, hooks);
+  // The constructor checks its options itself. A package's name need not be the one that its backend declares.
+  const environment = new Backend({ ...options, backend: Backend.backend.name } as never, hooks);
   const sync: FileSyncManager = new TracedSyncManager(environment, mappings, (report) =>
     recordSync(environment, report),
   );
