@@ -3,6 +3,7 @@ import { posix } from "node:path";
 import type { BaseEnvironment } from "../src/environment/base.ts";
 import type { Driver } from "../src/environment/driver.ts";
 import type { Session } from "../src/environment/lifecycle.ts";
+import { unlessLinkBreaks } from "../src/environment/link-errors.ts";
 import { resolvePath } from "../src/environment/paths.ts";
 import { toRaw } from "../src/environment/shell/state.ts";
 import { keyOf } from "./lock.ts";
@@ -70,6 +71,6 @@ export class Link {
   async close(): Promise<void> {
     const side = this.#current?.side;
     this.#current = undefined;
-    await side?.close();
+    await unlessLinkBreaks(side?.close());
   }
 }

@@ -8,7 +8,8 @@ import stat
 import threading
 from importlib import import_module
 
-_CHECKS = 8
+_MIN_CHECKS = 8
+_MAX_CHECK_SECONDS = 1.0
 
 _ended = threading.Event()
 _grace_seconds = 600.0
@@ -17,10 +18,11 @@ _configured = threading.Event()
 _scratch = ""
 _disposable: list[str] = []
 _token = os.urandom(8).hex()
+_owner_fd = -1
 
 
 def configure(environment_id: str, grace_seconds: float, disposable_folders: list[str]) -> None:
-    global _grace_seconds, _scratch
+    global _grace_seconds, _scratch, _owner_fd
     _grace_seconds = grace_seconds
     _configured.set()
     _disposable.extend(os.path.expanduser(folder) for folder in disposable_folders)
@@ -28,8 +30,9 @@ def configure(environment_id: str, grace_seconds: float, disposable_folders: lis
     parent = next((folder for folder in candidates if os.access(folder, os.W_OK | os.X_OK)), "/tmp")
     _scratch = os.path.abspath(os.path.join(parent, f"guesthouse-{environment_id}"))
     # Commands can run with a full or read-only disk. Whatever needs the folder later gets the error then.
-    with contextlib.suppress(OSError), open(os.path.join(scratch_folder(), "owner"), "w") as file:
-        file.write(_token)
+    with contextlib.suppress(OSError):
+        _owner_fd = os.open(os.path.join(scratch_folder(), "owner"), os.O_RDWR | os.O_CREAT, 0o600)
+        os.write(_owner_fd, _token.encode())
 
 
 def scratch_folder() -> str:
@@ -52,11 +55,12 @@ def end() -> None:
 
 
 def wait_for_end() -> None:
-    """Returns when the channel has closed, or the host has been silent for the whole grace."""
+    """Returns when the channel has closed, a successor has come, or the host has been silent for the whole grace."""
     global _silent_checks
     _configured.wait(_grace_seconds)
+    pause = min(_grace_seconds / _MIN_CHECKS, _MAX_CHECK_SECONDS)
     # Counting checks, not time, forgives a sandbox that was itself paused.
-    while _silent_checks <= _CHECKS and not _ended.wait(_grace_seconds / _CHECKS):
+    while _silent_checks * pause <= _grace_seconds and not _ended.wait(pause) and not _was_replaced():
         _silent_checks += 1
 
 
@@ -81,6 +85,14 @@ def remove_tree(folder: str) -> None:
                     with contextlib.suppress(OSError):
                         os.chmod(path, 0o700)
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _was_replaced() -> bool:
+    """The open file still names a successor that has come and gone since the last check."""
+    with contextlib.suppress(OSError):
+        if os.pread(_owner_fd, len(_token), 0) not in (b"", _token.encode()):
+            return True
+    return _has_successor()
 
 
 def _has_successor() -> bool:

@@ -178,7 +178,9 @@ export class Lifecycle {
   async #closeDriver({ sandbox, driver }: Session): Promise<void> {
     const broken = driver.closed;
     await driver.close();
-    if (!broken || this.#owner.backend.isolates) return;
+    if (this.#owner.backend.isolates && !sandbox.lasting) return;
+    // A link can also break, or be found broken, while it is being closed.
+    if (driver.kind === "resident" ? (await driver.resident()).saidGoodbye : !broken) return;
     try {
       const successor = await connectDriver(this.#owner, sandbox, AbortSignal.timeout(TIDY_TIMEOUT_MS));
       await successor.close();

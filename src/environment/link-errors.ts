@@ -1,4 +1,4 @@
-import { GuesthouseError, messageOf } from "./errors.ts";
+import { GuesthouseError, hasCode, messageOf } from "./errors.ts";
 
 export function linkBroke(reason: unknown): GuesthouseError {
   return new GuesthouseError(
@@ -7,6 +7,15 @@ export function linkBroke(reason: unknown): GuesthouseError {
       "effect, and was not sent again. Check its effects before you repeat it.",
     { cause: reason instanceof Error ? reason : undefined },
   );
+}
+
+/** For work that only tidies up in the resident, which takes all that it holds along when its link breaks. */
+export async function unlessLinkBreaks(tidying: Promise<unknown> | undefined): Promise<void> {
+  try {
+    await tidying;
+  } catch (error) {
+    if (!hasCode(error, "outcome_unknown")) throw error;
+  }
 }
 
 export function linkClosed(): GuesthouseError {

@@ -37,9 +37,33 @@ test("a frozen link fails the call, and the sandbox ends its processes only afte
   expect(await running).toMatchObject({ code: "outcome_unknown", message: expect.stringMatching(/stopped answering/) });
   expect(isRunning(pid)).toBe(true);
 
+  await until("the resident has given up", () => !isRunning(pid));
+});
+
+test("a resident behind a frozen link ends once it has a successor, and leaves that one's files alone", async () => {
+  const cwd = await temporaryFolder();
+  await using env = new PipedEnvironment({ cwd, linkTimeoutMs: 2000 });
+  const resident = Number((await env.execute("ps -o ppid= -p $PPID")).stdout);
+  const { running, pid } = await startSleeper(env, cwd);
+  env.link.freeze();
+  await running;
+
   const { spillPath } = await env.execute("echo hello", { maxOutputBytes: 1 });
-  await until("the old resident has given up", () => !isRunning(pid));
+  await until("the old resident has gone", () => !isRunning(pid) && !isRunning(resident));
   expect(String(await env.files.read(spillPath))).toBe("hello\n");
+});
+
+test("a resident that is killed while it is being closed has its files removed by another", async () => {
+  const env = new PipedEnvironment();
+  const resident = Number((await env.execute("ps -o ppid= -p $PPID")).stdout);
+  const { spillPath } = await env.execute("echo hello", { maxOutputBytes: 1 });
+  const { driver } = await env.session();
+  process.kill(resident, "SIGSTOP");
+  const cleanup = env.cleanup();
+  await until("the close has begun", () => driver.closed);
+  process.kill(resident, "SIGKILL");
+  await cleanup;
+  expect(existsSync(dirname(spillPath))).toBe(false);
 });
 
 test("a quiet command and a quiet host are not taken for a broken link", async () => {

@@ -3,6 +3,7 @@ import { constants } from "node:os";
 import { z } from "zod";
 import { abortable, after } from "../../environment/abort.ts";
 import type { BaseEnvironment } from "../../environment/base.ts";
+import { unlessLinkBreaks } from "../../environment/link-errors.ts";
 import type { Connection } from "../../environment/resident/connection.ts";
 import { cpuSecondsOf } from "../limits.ts";
 import type { HostSettings } from "../options.ts";
@@ -55,7 +56,7 @@ export class NativeRuntime implements GuestRuntime {
       await this.#copies?.close();
     } finally {
       if (connection && !connection.closed)
-        await connection.open("guest.service:stop", this.#template).result(z.null());
+        await unlessLinkBreaks(connection.open("guest.service:stop", this.#template).result(z.null()));
     }
   }
 

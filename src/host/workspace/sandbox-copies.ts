@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { BaseEnvironment } from "../../environment/base.ts";
 import { hasCode } from "../../environment/errors.ts";
+import { unlessLinkBreaks } from "../../environment/link-errors.ts";
 import { resolvePath } from "../../environment/paths.ts";
 import { cwdOf } from "../../environment/shell/state.ts";
 import { type Change, refusal } from "../response.ts";
@@ -62,7 +63,7 @@ export class SandboxCopies {
       export: (review, signal) => this.#export(origin, fork, review, signal),
       release: async () => {
         await fork.copy.close();
-        await this.#folders.remove(path);
+        await unlessLinkBreaks(this.#folders.remove(path));
       },
     };
   }
@@ -73,7 +74,7 @@ export class SandboxCopies {
     this.#made = undefined;
     openOn(this.#environment).delete(this);
     await origin.close();
-    await this.#folders.remove(folder);
+    await unlessLinkBreaks(this.#folders.remove(folder));
   }
 
   async #export(origin: Origin, { copy, unsent }: Fork, review: Review, signal: AbortSignal): Promise<Change[]> {
