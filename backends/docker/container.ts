@@ -1,8 +1,8 @@
 import type Docker from "dockerode";
-import { abortable } from "../../src/environment/abort.ts";
+import { abortable, after, deferred } from "../../src/environment/abort.ts";
 import type { Sandbox } from "../../src/environment/backend.ts";
-import { GuesthouseError } from "../../src/environment/errors.ts";
-import { deadline, engineSaid, hasStatus, unless } from "./engine.ts";
+import { GuesthouseError, hasCode } from "../../src/environment/errors.ts";
+import { deadline, engineSaid, hasStatus, REQUEST_TIMEOUT_MS, unless } from "./engine.ts";
 import { splitStreams } from "./streams.ts";
 
 export type ExecSettings = Pick<Docker.ExecCreateOptions, "User" | "Env">;
@@ -22,14 +22,16 @@ export function processStarter(container: Docker.Container, settings: ExecSettin
   };
 }
 
-/** Lets `signal` abort the request, but not the connection that it turns into. */
+/** Lets `signal` and a deadline abort the request, but not the connection that it turns into. */
 export async function hijack<Link>(
   request: (signal: AbortSignal) => Promise<Link>,
   signal: AbortSignal,
 ): Promise<Link> {
   const giveUp = new AbortController();
+  const late = deferred<never>();
+  using _ = after(REQUEST_TIMEOUT_MS, () => late.reject(new Error(`no answer in ${REQUEST_TIMEOUT_MS / 1000} s`)));
   try {
-    return await abortable(request(giveUp.signal), signal);
+    return await abortable(Promise.race([request(giveUp.signal), late.promise]), signal);
   } catch (error) {
     giveUp.abort();
     throw error;
@@ -58,8 +60,14 @@ export async function stopContainer(container: Docker.Container): Promise<void> 
   await unless(container.stop({ t: 0, ...deadline() }), 304, 404);
 }
 
-/** Returns once it is gone, with its anonymous volumes. */
-export async function removeContainer(container: Docker.Container): Promise<void> {
+/** Returns once it is gone, with its anonymous volumes. To ask twice does no harm, so a cut request is made again. */
+export function removeContainer(container: Docker.Container): Promise<void> {
+  return remove(container).catch((error: unknown) =>
+    hasCode(error, "ECONNRESET", "EPIPE") ? remove(container) : Promise.reject(error),
+  );
+}
+
+async function remove(container: Docker.Container): Promise<void> {
   try {
     await unless(container.remove({ force: true, v: true, ...deadline() }), 404);
   } catch (error) {

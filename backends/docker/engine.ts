@@ -9,7 +9,7 @@ import { type Endpoint, findEndpoint } from "./endpoint.ts";
 import { SshAgent } from "./ssh-agent.ts";
 
 const PROBE_TIMEOUT_MS = 10_000;
-const REQUEST_TIMEOUT_MS = 120_000;
+export const REQUEST_TIMEOUT_MS = 120_000;
 
 /** dockerode fills in from the variables whatever it is not given, even for an engine that they do not name. */
 const UNSET = {

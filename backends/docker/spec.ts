@@ -2,7 +2,7 @@ import { homedir } from "node:os";
 import { posix, resolve } from "node:path";
 import type Docker from "dockerode";
 import { GuesthouseError } from "../../src/environment/errors.ts";
-import { type Engine, isLocal } from "./engine.ts";
+import { deadline, type Engine, isLocal } from "./engine.ts";
 import type { Settings } from "./extra-args.ts";
 import { lifelineConfig } from "./lifeline.ts";
 import { DEFAULT_PIDS_LIMIT, userOf, WORK_FOLDER } from "./options.ts";
@@ -53,7 +53,8 @@ function privileges({ capAdd, extra: { host } }: Settings): Docker.HostConfig {
 }
 
 async function limits(docker: Docker, { cpu, memory, disk, shmSize, pidsLimit }: Settings): Promise<Docker.HostConfig> {
-  const info: { NCPU?: number; DriverStatus?: string[][] } = cpu || disk ? await docker.info() : {};
+  // @ts-expect-error: dockerode takes these options, though its types leave them out.
+  const info: { NCPU?: number; DriverStatus?: string[][] } = cpu || disk ? await docker.info(deadline()) : {};
   if (disk && info.DriverStatus?.flat().includes("io.containerd.snapshotter.v1")) {
     throw diskRefused("it uses the containerd image store, which has no quotas");
   }
