@@ -1,4 +1,4 @@
-import { GuesthouseError, messageOf } from "../environment/errors.ts";
+import { GuesthouseError, hasCode, messageOf } from "../environment/errors.ts";
 
 export type Disposition = "completed" | "not_started" | "guest_error" | "timed_out" | "cancelled" | "ambiguous";
 
@@ -122,5 +122,9 @@ export function refusal(code: string, message: string): RunStopped {
 
 export function endingOf(error: unknown, disposition: Disposition, stage: RunError["stage"]): Ending {
   if (error instanceof RunStopped) return error.ending;
+  if (disposition === "not_started" && hasCode(error, "outcome_unknown")) {
+    const message = "The link to the sandbox broke before the program was started. Try again.";
+    return failure(disposition, stage, "backend_error", message);
+  }
   return failure(disposition, stage, error instanceof GuesthouseError ? error.code : "host_error", messageOf(error));
 }

@@ -1,3 +1,4 @@
+import { GuesthouseError, hasCode, messageOf } from "../../environment/errors.ts";
 import type { Overseer } from "../overseer.ts";
 import type { ExportAction } from "../oversight.ts";
 import { type Change, type Ending, RunStopped } from "../response.ts";
@@ -34,7 +35,21 @@ export async function exportWorkspace(
   try {
     changes = await copy.export(review, signal);
     return changes;
+  } catch (error) {
+    throw explain(error);
   } finally {
     if (begun) await overseer.after({ type: "export_finished", changes });
   }
+}
+
+/** A sync that fails promises that the next will complete its work. None follows an export, as the copy is removed. */
+function explain(error: unknown): unknown {
+  if (!(error instanceof GuesthouseError && error.code === "sync_failed" && error.retryable)) return error;
+  const why = hasCode(error.cause, "outcome_unknown", "backend_error")
+    ? "the link to the sandbox broke"
+    : messageOf(error.cause ?? error);
+  const message =
+    `The program ran, but its changes to the workspace could not be brought back (${why}). No file is half written. ` +
+    "Check the receipts before you run it again.";
+  return new RunStopped("guest_error", "cleanup", "sync_failed", message);
 }
