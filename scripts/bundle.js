@@ -22,6 +22,7 @@ await build({
   transform: { target: "node20.19" },
   external: (name) => !isBundled(name),
   checks: { ineffectiveDynamicImport: false },
+  plugins: [{ name: "built-ins", renderChunk: withPlainBuiltIns }],
   output: {
     dir: "dist",
     cleanDir: true,
@@ -42,6 +43,14 @@ writeFileSync("dist/THIRD-PARTY-NOTICES.txt", BUNDLED.map(noticeOf).join("\n\n")
 function isBundled(name) {
   // The last is where rolldown keeps what stands in for `using` on Node 20.
   return name.startsWith(".") || isAbsolute(name) || BUNDLED.includes(name) || name.startsWith("@oxc-project/runtime/");
+}
+
+/** To `import` one of its own modules, Node first reads every export, and so loads much that nobody asked for. */
+function withPlainBuiltIns(code) {
+  return code.replace(
+    /^import (\w+|\{.+\}) from ("node:.+");$/gm,
+    (_, names, module) => `const ${names.replaceAll(" as ", ": ")} = globalThis.process.getBuiltinModule(${module});`,
+  );
 }
 
 function noticeOf(name) {
