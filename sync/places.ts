@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { basename, dirname, extname, join, posix, resolve } from "node:path";
 import { GuesthouseError } from "../src/environment/errors.ts";
 import { resolvePath } from "../src/environment/paths.ts";
-import { stateFolder } from "../src/environment/user-folders.ts";
+import { cacheFolder, stateFolder } from "../src/environment/user-folders.ts";
 import type { Reservations } from "./filter/filter.ts";
 import type { Mapping } from "./mapping.ts";
 
@@ -100,9 +100,11 @@ export function reservationsFor(place: Place, all: readonly Place[]): Reservatio
   const filled = others.filter(({ inPlace }) => !inPlace).map(({ remote }) => within(place.remote, remote));
   const readOnly = others.filter(({ mode }) => mode === "push").flatMap(({ host }) => pathsWithin(place.host, host));
   const roots = others.flatMap(({ host }) => pathsWithin(place.host, host));
+  // The cache holds compiled code that the host runs.
+  const ours = [stateFolder(), cacheFolder()].flatMap((folder) => pathsWithin(place.host, folder));
   const nested = (paths: (string | undefined)[]) => paths.filter((path): path is string => Boolean(path));
   return {
-    hidden: nested([...filled, ...pathsWithin(place.host, stateFolder())]),
+    hidden: nested([...filled, ...ours]),
     protected: nested(readOnly),
     roots: nested(roots),
   };
