@@ -26,6 +26,7 @@ check tsc -p scripts
 check pyright
 check actionlint
 check publint --strict
+check knip --no-progress --no-config-hints
 
 [ -z "$failed" ] && exit
 echo "Failed:$failed"

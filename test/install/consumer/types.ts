@@ -1,4 +1,5 @@
 import { createEnvironment, DockerEnvironment, defineCapability, Host } from "guesthouse";
+import * as client from "guesthouse/client";
 import { conformanceSuite } from "guesthouse/conformance";
 import { z } from "zod";
 
@@ -8,6 +9,7 @@ await using environment = await createEnvironment({ backend: "docker", image: "p
 export const output: string = (await environment.execute("ls")).output;
 export const host = new Host({ environment, capabilities: [double] });
 export const topics: string[] = Object.keys(conformanceSuite);
+export const clientExports: string[] = Object.keys(client);
 
 // These fail to compile only if the types have resolved, and have not become `any`.
 // @ts-expect-error
