@@ -91,10 +91,12 @@ export function transaction<Result>(database: Database, work: () => Result): Res
 
 export function recordsFailed(error: unknown, what: string): GuesthouseError {
   if (error instanceof GuesthouseError) return error;
-  const fix = "Repair or move that folder, name another as records.folder, or set records: false.";
+  const isFull = hasCode(error, "SQLITE_FULL", "ENOSPC", "EDQUOT");
+  const first = isFull ? "Make room on that disk" : "Repair or move that folder";
+  const fix = `${first}, name another as records.folder, or set records: false.`;
   return new GuesthouseError("records_failed", `${what}: ${messageOf(error)}. ${fix}`, {
     cause: error,
-    retryable: hasCode(error, "SQLITE_BUSY"),
+    retryable: isFull || hasCode(error, "SQLITE_BUSY"),
   });
 }
 
