@@ -68,8 +68,11 @@ export function dialChild({ config, env, cwd, args = [], variables, onStderr }: 
 
 export function dialWebSocket(url: string, token: string): Dial {
   return async (receive) => {
+    if (!/^wss?:/i.test(url) || !URL.canParse(url)) {
+      throw new GuesthouseError("invalid_argument", "Give the server's address as a URL, such as ws://127.0.0.1:8750.");
+    }
     const { WebSocket } = await import("ws");
-    const headers = { Authorization: `Bearer ${token}` };
+    const headers = { Authorization: `Bearer ${String(token).trim()}` };
     const socket = new WebSocket(url, { headers, handshakeTimeout: CONNECT_TIMEOUT_MS, maxPayload: MAX_MESSAGE_BYTES });
     const ended = deferred<string>();
     const silence = setTimeout(() => socket.terminate(), 2.5 * HEARTBEAT_MS).unref();

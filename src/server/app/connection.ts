@@ -2,9 +2,11 @@ import { isUtf8 } from "node:buffer";
 import { setMaxListeners } from "node:events";
 import { readAsset } from "../../environment/assets.ts";
 import { GuesthouseError } from "../../environment/errors.ts";
+import { formatSize } from "../../environment/units.ts";
 import { validate } from "../../environment/validate.ts";
 import { isTooDeep, MAX_DEPTH } from "../../host/json.ts";
 import { approvalSchema } from "../../policy/approval.ts";
+import { debug } from "../../telemetry/activity.ts";
 import type { Attendant } from "./attendant.ts";
 import { Outbox, type Transport } from "./outbox.ts";
 import { notification, Peer } from "./peer.ts";
@@ -66,18 +68,18 @@ export class Connection implements Attendant {
     return this.#gone.signal;
   }
 
-  receive(bytes: Buffer): void {
-    const text = bytes.toString();
-    if (!isUtf8(bytes)) {
+  /** Takes one message, or null for one that the transport found too large to hold. */
+  receive(bytes: Buffer | null): void {
+    const limit = this.#sessions.setup.quotas.maxMessageBytes;
+    if (!bytes || bytes.length > limit) {
+      const message = `A message may be at most ${formatSize(limit)}. Send less at a time, or raise --max-message.`;
+      this.#peer.refuse(new GuesthouseError("limit_exceeded", message));
+    } else if (!isUtf8(bytes)) {
       this.#peer.refuse(new GuesthouseError("protocol_error", "The message is not UTF-8."), PARSE_ERROR);
-    } else if (text.trim() !== "") {
-      const answer = this.#peer.receive(text).finally(() => this.#unanswered.delete(answer));
+    } else {
+      const answer = this.#peer.receive(bytes.toString()).finally(() => this.#unanswered.delete(answer));
       this.#unanswered.add(answer);
     }
-  }
-
-  refuse(error: GuesthouseError): void {
-    this.#peer.refuse(error);
   }
 
   notify(notice: Notice): void {
@@ -95,6 +97,7 @@ export class Connection implements Attendant {
 
   /** Its sessions go on without it. */
   close(): void {
+    debug("a connection ended");
     this.#gone.abort();
     this.#peer.close("The client went away before it answered.");
     this.outbox.close();
@@ -105,6 +108,7 @@ export class Connection implements Attendant {
       const message = `There is no method ${method.slice(0, 100)}. There are: ${Object.keys(methods).join(", ")}.`;
       throw new GuesthouseError("unknown_method", message);
     }
+    debug("request %s", method);
     if (method !== "initialize" && !this.#initialized) {
       throw new GuesthouseError("not_ready", `Send initialize first, with { "protocolVersion": ${PROTOCOL_VERSION} }.`);
     }

@@ -55,10 +55,12 @@ export class Peer {
 
   /** Resolves once the message has been answered. It never rejects. */
   async receive(text: string): Promise<void> {
+    // To `trim`, a byte order mark is white space.
+    const json = text.trim();
+    if (json === "") return;
     let message: unknown;
     try {
-      // A byte order mark counts as white space.
-      message = JSON.parse(text.trimStart());
+      message = JSON.parse(json);
     } catch (error) {
       const problem = new GuesthouseError("protocol_error", `The message is not JSON: ${messageOf(error)}.`);
       return this.refuse(problem, PARSE_ERROR);

@@ -6,6 +6,7 @@ import { IdleTimer } from "../../environment/idle.ts";
 import type { ShellState } from "../../environment/shell/state.ts";
 import { validate } from "../../environment/validate.ts";
 import type { Lease } from "../../records/sessions.ts";
+import { debug } from "../../telemetry/activity.ts";
 import type { Attendant } from "./attendant.ts";
 import { type Descriptor, descriptorSchema, newDescriptor } from "./descriptor.ts";
 import { EventLog } from "./event-log.ts";
@@ -145,6 +146,7 @@ export class Sessions {
       const session = new Session({ setup, lease, descriptor, sandbox, feed, idle });
       this.#open.set(id, { session, idle });
       idle.restart();
+      debug("session %s opened", id);
       return session;
     } catch (error) {
       this.#sandboxes--;
@@ -156,6 +158,7 @@ export class Sessions {
   async #end(id: string, reason: EndReason): Promise<void> {
     const open = this.#open.get(id);
     this.#open.delete(id);
+    debug("session %s ends: %s", id, reason);
     try {
       await open?.session.end(reason);
     } finally {

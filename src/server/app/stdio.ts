@@ -2,7 +2,6 @@ import { addAbortSignal, type Readable, type Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { readLines } from "../../batch/lines.ts";
 import { GuesthouseError, hasCode } from "../../environment/errors.ts";
-import { formatSize } from "../../environment/units.ts";
 import { Connection } from "./connection.ts";
 import type { Sessions } from "./sessions.ts";
 
@@ -31,8 +30,7 @@ export async function serveStdio(
   const withinGrace = (work: Promise<unknown>) => Promise.race([work, sleep(GRACE_MS, null, { ref: false })]);
   try {
     for await (const { bytes } of readLines(addAbortSignal(signal, input), maxMessageBytes)) {
-      if (bytes) connection.receive(bytes);
-      else connection.refuse(tooLarge(maxMessageBytes));
+      connection.receive(bytes);
     }
     await withinGrace(connection.answered());
   } catch (error) {
@@ -42,9 +40,4 @@ export async function serveStdio(
     await withinGrace(connection.answered().then(() => connection.outbox.flushed()));
     connection.close();
   }
-}
-
-function tooLarge(limit: number): GuesthouseError {
-  const message = `A message may be at most ${formatSize(limit)}. Send less at a time, or raise --max-message.`;
-  return new GuesthouseError("limit_exceeded", message);
 }

@@ -1,12 +1,15 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type WebSocket, WebSocketServer } from "ws";
+import { MiB } from "../../environment/units.ts";
 import { type Listener, type ListenOptions, listen } from "../listener.ts";
 import { Connection } from "./connection.ts";
 import { HEARTBEAT_MS } from "./protocol/version.ts";
 import type { Sessions } from "./sessions.ts";
 
 const MAX_CLIENTS = 256;
+/** A message that is too large by less than this gets an error. A larger one is not read, and ends the connection. */
+const OVERSIZE = 16 * MiB;
 const GRACE_MS = 2000;
 const GOING_AWAY = 1001;
 const TRY_AGAIN_LATER = 1013;
@@ -14,7 +17,7 @@ const TRY_AGAIN_LATER = 1013;
 /** Serves any number of clients, one message a frame. Closing the result shuts the sessions down. */
 export async function serveWebSocket(sessions: Sessions, options: ListenOptions): Promise<Listener> {
   const { quotas, onError } = sessions.setup;
-  const server = new WebSocketServer({ noServer: true, maxPayload: quotas.maxMessageBytes });
+  const server = new WebSocketServer({ noServer: true, maxPayload: quotas.maxMessageBytes + OVERSIZE });
   const listener = await listen(options, {
     upgrade: (request, socket, head) =>
       server.handleUpgrade(request, socket, head, (client) => {
