@@ -147,7 +147,8 @@ export class Client implements AsyncDisposable {
     this.#early.clear();
     for (const follower of [...this.#followers.values()].filter(({ ready }) => ready)) {
       await follower.resume(request).catch((error: unknown) => {
-        if (hasCode(error, "outcome_unknown", "closed")) throw error;
+        // This connection or this server is ending, so the next one is tried.
+        if (hasCode(error, "outcome_unknown", "closed", "cancelled")) throw error;
         follower.end(toGuesthouseError(error, "backend_error", "The session could not be resumed"));
       });
     }

@@ -5,6 +5,7 @@ import { GuesthouseError } from "../../environment/errors.ts";
 import { IdleTimer } from "../../environment/idle.ts";
 import type { ShellState } from "../../environment/shell/state.ts";
 import { validate } from "../../environment/validate.ts";
+import { Turnstile } from "../../host/turnstile.ts";
 import type { Lease } from "../../records/sessions.ts";
 import { debug } from "../../telemetry/activity.ts";
 import type { Attendant } from "./attendant.ts";
@@ -18,6 +19,9 @@ import { SessionSandbox } from "./sandbox.ts";
 import { allowedTools, type EndReason, Session } from "./session.ts";
 import type { Setup } from "./setup.ts";
 
+/** A hundred sandboxes that start together starve each other, until their start-up files seem to hang. */
+const MAX_STARTING = 8;
+
 /** The sessions of one server: it opens them, finds them and ends them. */
 export class Sessions {
   readonly setup: Setup;
@@ -25,6 +29,7 @@ export class Sessions {
   /** The last step, such as opening or ending, that was asked of each session. Steps take turns. */
   readonly #steps = new Map<string, Promise<unknown>>();
   readonly #stop = new AbortController();
+  readonly #starting = new Turnstile(MAX_STARTING);
   /** Those that are starting or ending count too. */
   #sandboxes = 0;
 
@@ -102,7 +107,7 @@ export class Sessions {
 
   /** Ends every sandbox, those that are starting too. The sessions can be resumed by a later server. */
   async shutDown(): Promise<void> {
-    this.#stop.abort();
+    this.#stop.abort(new GuesthouseError("closed", "The server is shutting down.", { retryable: true }));
     const ids = new Set([...this.#open.keys(), ...this.#steps.keys()]);
     await Promise.all([...ids].map((id) => this.end(id, "shutdown").catch(this.setup.onError)));
   }
@@ -140,6 +145,7 @@ export class Sessions {
     let sandbox: SessionSandbox | undefined;
     this.#sandboxes++;
     try {
+      using _ = await this.#starting.enter(this.#stop.signal);
       sandbox = await SessionSandbox.open(id, descriptor, configured, { signal: this.#stop.signal, onWarning });
       if (state) sandbox.adopt(state);
       else if (descriptor.cwd !== null) await sandbox.returnTo(descriptor.cwd);
@@ -169,9 +175,7 @@ export class Sessions {
 
   #checkRoom(): void {
     const { maxSessions } = this.setup.quotas;
-    if (this.#stop.signal.aborted) {
-      throw new GuesthouseError("closed", "The server is shutting down.", { retryable: true });
-    }
+    this.#stop.signal.throwIfAborted();
     if (this.#sandboxes < maxSessions) return;
     const message = `At most ${maxSessions} sessions may be open. Close or suspend one, or raise --max-sessions.`;
     throw new GuesthouseError("limit_exceeded", message, { retryable: true });

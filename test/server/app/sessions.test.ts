@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
+import { setImmediate } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { DockerEnvironment } from "../../../backends/docker/index.ts";
 import { EventLog } from "../../../src/server/app/event-log.ts";
@@ -79,6 +80,16 @@ test("sessions at once keep their own events whole and in order", async () => {
     const text = events.flatMap(({ type, text }) => (type === "tool.output" ? text : [])).join("");
     expect(text).toBe(Array.from({ length: 500 }, (_, at) => `${sessionId} ${at + 1}\n`).join(""));
   }
+});
+
+test("a shutdown ends the sessions that are starting or waiting to, and keeps none of them", async () => {
+  const { wire, sessions } = await nextServer({});
+  const starts = Promise.allSettled(Array.from({ length: 12 }, () => wire.ask("session.start")));
+  await setImmediate();
+  await sessions.shutDown();
+  const codes = (await starts).map(({ reason }) => reason?.data.code);
+  expect(codes).toEqual([...Array(8).fill("cancelled"), ...Array(4).fill("closed")]);
+  expect(sessions.list(100, 0)).toEqual([]);
 });
 
 test("a flood of output leaves a gap in the log, and pushes out no other event", () => {
