@@ -7,7 +7,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { readPages } from "../../scripts/docs/pages.ts";
 import { describeWith, lab } from "../support/lab.ts";
 import { type Block, blocksOf, isRun } from "./blocks.ts";
-import { connectToLab, makeProject, type Project, toJavaScript, write } from "./project.ts";
+import { connectToLab, makeProject, type Project, write } from "./project.ts";
 
 const container = `manual-${randomUUID()}`;
 /** The lab's image, with a label that the examples' snapshots inherit. */
@@ -22,8 +22,8 @@ function forLab(code: string) {
 
 function commandFor({ language, code }: Block, { folder }: Project) {
   if (language === "sh") return ["bash", "-euo", "pipefail", "-c", forLab(code)];
-  write(join(folder, "example.js"), toJavaScript(forLab(code)));
-  return [process.execPath, "example.js"];
+  write(join(folder, `example.${language}`), forLab(code));
+  return [lab.node24, `example.${language}`];
 }
 
 async function run(block: Block, project: Project) {

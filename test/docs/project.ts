@@ -1,12 +1,8 @@
 import { cpSync, mkdirSync, mkdtempSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { transformSync } from "esbuild";
 import { ROOT } from "../../scripts/docs/pages.ts";
 import { cliPath } from "../support/cli.ts";
 import { lab } from "../support/lab.ts";
-
-/** Node 20 reads neither types nor `await using`. */
-export const toJavaScript = (code: string) => transformSync(code, { loader: "ts", target: "node20" }).code;
 
 export function write(path: string, text: string, mode = 0o600) {
   mkdirSync(dirname(path), { recursive: true });
@@ -34,13 +30,10 @@ export type Project = ReturnType<typeof makeProject>;
 
 /** The backend of docs/writing-a-backend.md, as a file and as a package. */
 function addExampleBackend(folder: string) {
-  const source = readFileSync(join(ROOT, "examples/docker-exec-backend.ts"), "utf8");
-  const installed = join(folder, "node_modules/guesthouse-docker-exec");
-  write(join(folder, "package.json"), '{ "type": "module" }');
-  write(join(folder, "docker-exec-backend.ts"), source);
-  write(join(folder, "docker-exec-backend.js"), toJavaScript(source));
-  write(join(installed, "package.json"), '{ "type": "module", "exports": "./index.js" }');
-  write(join(installed, "index.js"), toJavaScript(source));
+  cpSync(join(ROOT, "examples/docker-exec-backend.ts"), join(folder, "docker-exec-backend.ts"));
+  write(join(folder, "package.json"), '{ "type": "module", "exports": "./docker-exec-backend.ts" }');
+  mkdirSync(join(folder, "node_modules"));
+  symlinkSync(folder, join(folder, "node_modules/guesthouse-docker-exec"));
 }
 
 /** Makes the host `build-box` and the image `tools.sif` stand for the lab's. */

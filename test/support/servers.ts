@@ -12,6 +12,8 @@ export const lab = {
   /** The path of the oldest Python that a sandbox may have. */
   python38: env.LAB_PYTHON38 ?? "",
   newestPython: env.LAB_NEWEST_PYTHON ?? "",
+  /** A Node that reads types and `await using`, whichever runs the tests. */
+  node24: `${env.LAB_NODE24}/node`,
   ssh: {
     host: "127.0.0.1",
     port: Number(env.LAB_SSH_PORT),
