@@ -55,6 +55,7 @@ export async function batch(invocation: Invocation<BatchFlags>): Promise<number>
       signal: terminal.signal,
       journal: file,
       hostFor: (environment) => hosts.on(environment),
+      onWarning: (message) => terminal.warn(message),
       async onResult(result) {
         if (file) file.finish(result);
         else await terminal.write("stdout", `${JSON.stringify(result)}\n`);

@@ -67,24 +67,25 @@ const resident = {
     ends: /20000 bytes/,
   },
   "credit for input that it never reads": {
-    act: (env) =>
-      env.files.write(
-        "/a",
-        (async function* () {
-          yield* times(64, Buffer.alloc(MiB));
-        })(),
-      ),
+    act(env) {
+      env.takenMiB = 0;
+      async function* input() {
+        while (env.takenMiB++ < 64) yield Buffer.alloc(MiB);
+      }
+      return env.files.write("/a", input()).catch(({ code }) => `${code} after ${env.takenMiB} MiB`);
+    },
     *answer(voice, call) {
       voice.isDeaf = true;
-      const { stdin } = voice.process;
-      for (let turn = 0, granted = 0; turn < 200; turn++) {
+      for (let turn = 0, grantedMiB = 0; turn < 500; turn++) {
+        const isOwed = voice.owner.takenMiB >= grantedMiB + 2;
+        grantedMiB += Number(isOwed);
         const credit = Buffer.alloc(4);
-        if (stdin.writableLength > granted + MiB) granted += credit.writeUInt32BE(MiB) && MiB;
+        credit.writeUInt32BE(isOwed ? MiB : 0);
         yield frame(Kind.credit, call, credit);
       }
-      voice.process.stdout.end();
+      yield frame(Kind.end, 0);
     },
-    ends: /outcome_unknown/,
+    ends: /outcome_unknown after (1[6-9]|2\d) MiB/,
     heldMiB: 32,
   },
   "a result of five million objects": {
