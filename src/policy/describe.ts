@@ -15,6 +15,10 @@ export function describeRequest({ action, reasons }: ApprovalRequest): string {
     ...quoted.map((line) => `  | ${line}`),
     ...(hidden > 0 ? [`  ${hidden} more characters are NOT SHOWN.`] : []),
     ...(quoted.length > 10 ? [`  That was ${quoted.length} lines.`] : []),
+    ...(action.kind === "command" && action.hasInput ? ["  It is given input, which is NOT SHOWN."] : []),
+    ...(action.kind === "command" && action.live
+      ? ["  It can be sent any input later, with no further question."]
+      : []),
     ...reasons.map((reason) => `  ${reason}`),
   ]
     .map(visible)

@@ -5,6 +5,7 @@ import { hasCode } from "../environment/errors.ts";
 import { checkCommand } from "../environment/execute.ts";
 import type { ExecuteCall, Interceptor, SpawnCall } from "../environment/interceptor.ts";
 import { pathSchema } from "../environment/options.ts";
+import { isWithin } from "../environment/paths.ts";
 import { validate } from "../environment/validate.ts";
 import type { CommandAction, FileAction } from "./action.ts";
 import type { Finding, Part } from "./findings.ts";
@@ -15,6 +16,8 @@ import { SandboxPaths } from "./sandbox-paths.ts";
 
 const commandEditSchema = z.strictObject({ command: z.string() });
 const pathEditSchema = z.strictObject({ path: pathSchema });
+/** On a terminal even `git log` starts a pager, which runs what is typed at it. So no rule allows one. */
+const TERMINAL: Part = { subject: "command", text: "a terminal", match: () => "no" };
 
 /** Puts commands, writes, removals and a model's reads to the policy. */
 export function policyInterceptor(environment: BaseEnvironment, policy: Policy): Interceptor {
@@ -59,6 +62,7 @@ class Gate {
       variables: Object.keys(env),
     };
     const parts = await this.#commandParts(action, env);
+    if ("pty" in call.options && call.options.pty) parts.push(TERMINAL);
     const edit = await this.#decide({ action, parts, signal, known }, commandEditSchema);
     return edit ? this.admitCommand({ ...call, command: checkCommand(edit.command) }, edit.known) : call;
   }
@@ -83,7 +87,8 @@ class Gate {
     // What may be written may be read. A rule against a write says nothing of a read.
     const rules = this.#policy.rulesFor(actor, "path").filter(({ ruling }) => ruling === "allow");
     const [part] = await this.#paths.parts([path], "write", rules);
-    if (part && (await this.#paths.isInWorkFolder(part.text))) return path;
+    const workFolder = await this.#paths.workFolder();
+    if (part && workFolder !== null && isWithin(part.text, workFolder)) return path;
     const parts = part ? [{ ...part, match: (rule: Rule) => (rules.includes(rule) ? part.match(rule) : "no") }] : [];
     await this.#policy.require({ action: { kind: "read", path: part?.text ?? path }, parts, actor });
     return path;

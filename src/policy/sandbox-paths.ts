@@ -13,6 +13,8 @@ import type { Rule } from "./rules.ts";
 const MAX_REPLY_BYTES = 16 * MiB;
 /** Each `..` that follows a missing folder can uncover more links. */
 const MAX_ROUNDS = 3;
+/** Whoever can write these can widen the policy, or have git run a program. Only a rule that names them allows it. */
+const OBEYED = /\/(\.git(\/|$)|guesthouse\.ya?ml$)/i;
 
 interface RealPath {
   path: string;
@@ -35,14 +37,14 @@ export class SandboxPaths {
     return resolvePath(path, { cwd: cwd ?? cwdOf(state), home: driver.target.home });
   }
 
-  /** Whether a real path lies in the first command's folder. One that holds the whole home is no work folder. */
-  async isInWorkFolder(path: string): Promise<boolean> {
+  /** The real path of the first command's folder. Null if it holds the whole home, which is no work folder. */
+  async workFolder(): Promise<string | null> {
     if (this.#workFolder === undefined) {
       const { driver } = await this.#environment.session();
       const [first, home] = await this.#follow([await this.#environment.firstFolder(), driver.target.home]);
       this.#workFolder = first && home && !isWithin(home.path, first.path) ? first.path : null;
     }
-    return this.#workFolder !== null && isWithin(path, this.#workFolder);
+    return this.#workFolder;
   }
 
   /** One part for each absolute path. Its text is the real path. */
@@ -61,7 +63,10 @@ export class SandboxPaths {
     const patterns = this.#patterns.get(rule);
     if (!patterns) return "maybe";
     const { written, real } = patterns;
-    if (rule.ruling === "allow") return placeOf(path, real, false) === "inside" ? "yes" : "no";
+    if (rule.ruling === "allow") {
+      const isCovered = !OBEYED.test(path) || OBEYED.test(`/${rule.pattern}`);
+      return isCovered && placeOf(path, real, false) === "inside" ? "yes" : "no";
+    }
     const places = [placeOf(path, real, true), placeOf(path, written, true), placeOf(given, written, true)];
     if (places.includes("inside")) return "yes";
     if (kind === "write" || !isFolder || !places.includes("above")) return "no";

@@ -1,6 +1,5 @@
 import type { z } from "zod";
 import type { Environment } from "../create.ts";
-import { isWithin } from "../environment/paths.ts";
 import { validate } from "../environment/validate.ts";
 import { type Capability, capabilitiesSchema } from "../host/capability.ts";
 import type { Host } from "../host/host.ts";
@@ -8,18 +7,16 @@ import type { guestOptionsSchema } from "../host/options.ts";
 import type { RunRequest } from "../host/request.ts";
 import type { RunResponse } from "../host/response.ts";
 import type { RunOptions } from "../host/run.ts";
+import { SandboxPaths } from "../policy/sandbox-paths.ts";
+
+/** Installed packages are most of a project's files, and would be copied for each Run. */
+const NOT_COPIED = ["node_modules/", ".venv/", "venv/"];
 
 type Guest = z.output<typeof guestOptionsSchema>;
 
-interface Opened {
-  host: Host;
-  /** A folder that the Guest sees, and that the model may not read without the policy's leave. */
-  guarded?: string;
-}
-
 /** One Host, and how many Runs are using it. */
 interface Generation {
-  opened: Promise<Opened>;
+  host: Promise<Host>;
   runs: number;
 }
 
@@ -27,6 +24,7 @@ interface Generation {
 export class Python {
   readonly #environment: Environment;
   readonly #guest: Guest;
+  readonly #paths: SandboxPaths;
   #capabilities: readonly Capability[] = [];
   #current: Generation | undefined;
   readonly #generations = new Set<Generation>();
@@ -34,6 +32,7 @@ export class Python {
   constructor(environment: Environment, guest: Guest) {
     this.#environment = environment;
     this.#guest = guest;
+    this.#paths = new SandboxPaths(environment);
   }
 
   /** Runs that are under way keep the capabilities that they started with. */
@@ -45,14 +44,15 @@ export class Python {
   async run(request: RunRequest, options: RunOptions): Promise<RunResponse> {
     if (this.#guest.profile === "trusted") await this.#admitUnconfined(request.code);
     const folder = await this.#environment.firstFolder();
-    this.#current ??= { opened: this.#open(folder), runs: 0 };
+    const isWorkFolder = (await this.#paths.workFolder()) !== null;
+    // A Guest may read no more than read_file may without the policy's leave.
+    if (!isWorkFolder && !this.#guest.workspace) await this.#environment.files.stat(folder);
+    this.#current ??= { host: this.#open(folder, isWorkFolder), runs: 0 };
     const generation = this.#current;
     this.#generations.add(generation);
     generation.runs++;
     try {
-      const { host, guarded } = await generation.opened;
-      if (guarded) await this.#environment.files.stat(guarded);
-      return await host.run(request, options);
+      return await (await generation.host).run(request, options);
     } finally {
       generation.runs--;
       await this.#retire((one) => one !== this.#current && one.runs === 0);
@@ -73,25 +73,21 @@ export class Python {
     });
   }
 
-  async #open(folder: string): Promise<Opened> {
+  async #open(folder: string, isWorkFolder: boolean): Promise<Host> {
     const [environment, guest, capabilities] = [this.#environment, this.#guest, this.#capabilities];
-    const [{ Host }, { driver }] = await Promise.all([import("../host/host.ts"), environment.session()]);
-    if (guest.workspace) return { host: new Host({ ...guest, environment, capabilities }) };
+    const { Host } = await import("../host/host.ts");
     // A writable workspace is copied for each Run, which is too much for a whole disk or a real user's home.
-    const isTooWide = folder === "/" || (!environment.backend.isolates && isWithin(driver.target.home, folder));
-    const workspace = { remote: folder, write: !isTooWide };
-    return {
-      host: new Host({ ...guest, environment, capabilities, workspace }),
-      ...(isTooWide && { guarded: folder }),
-    };
+    const isCopied = isWorkFolder || (environment.backend.isolates && folder !== "/");
+    const workspace = guest.workspace ?? { remote: folder, ...(isCopied && { write: true, exclude: NOT_COPIED }) };
+    return new Host({ ...guest, environment, capabilities, workspace });
   }
 
   async #retire(isDone: (generation: Generation) => boolean): Promise<void> {
     for (const generation of [...this.#generations].filter(isDone)) {
       this.#generations.delete(generation);
       // If it could not be opened, its Runs have been told why.
-      const [opened] = await Promise.allSettled([generation.opened]);
-      if (opened.status === "fulfilled") await opened.value.host.close();
+      const [opened] = await Promise.allSettled([generation.host]);
+      if (opened.status === "fulfilled") await opened.value.close();
     }
   }
 }

@@ -42,10 +42,15 @@ export const runPython = defineTool({
   description:
     "Run a Python program in a fresh, confined interpreter, so nothing carries over between calls. Print what you " +
     "want to see, or set `result` to a JSON value. Its current folder holds the files of the sandbox's work folder: " +
-    "open them by relative path. What it writes there is kept if it ends without an error. Expect no network, no " +
-    "other files and no subprocesses: for those, use execute.",
+    "open them by relative path. What it writes there is kept if it ends without an error. It can neither see nor " +
+    "change .git, node_modules, .venv, venv and files of secrets such as .env. Expect no network, no other files and " +
+    "no subprocesses: for those, use execute.",
   changes: "work_folder",
-  input: runRequestSchema.pick({ code: true, inputs: true }),
+  input: z.strictObject({
+    code: runRequestSchema.shape.code,
+    // Any JSON value is taken, but Gemini refuses a tool with an argument that has no type.
+    inputs: z.unknown().optional().meta({ type: "object", description: "What the program finds in `inputs`." }),
+  }),
   output,
 
   async run(request, context) {
@@ -101,6 +106,7 @@ async function toResult(response: RunResponse, { spills, maxResultBytes }: ToolC
     notice: noticeOf(
       ENDINGS[disposition],
       lostMiddle.includes(true) && "It printed too much to keep, so the middle is lost. Write such output to a file.",
+      changes.some(({ status }) => status !== "applied") && "Some of its changes were not kept: see their status.",
       receipts.length > MAX_LISTED && `It made ${receipts.length} calls, and the first ${MAX_LISTED} are listed.`,
       !resultFits && "The result is too large to return.",
       truncated && `The response was cut. ${whereTheRestIs(spillPath)}`,

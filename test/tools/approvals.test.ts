@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } fro
 import { homedir } from "node:os";
 import { expect, test } from "vitest";
 import { Toolbox } from "../../src/index.ts";
+import { describeRequest } from "../../src/policy/describe.ts";
 import { temporaryFolder } from "../support/processes.ts";
 import { callers, openToolbox } from "./toolbox.ts";
 
@@ -84,6 +85,34 @@ test("the home is no work folder: reading it is asked, and a program cannot chan
     disposition: "guest_error",
   });
   expect(existsSync(`${homedir()}/new`)).toBe(false);
+});
+
+test("nor is the home one by another name", async () => {
+  const cwd = `${await temporaryFolder()}/link`;
+  symlinkSync(homedir(), cwd);
+  const { refusal } = await openToolbox({ ...ASKING, cwd });
+  expect((await refusal("run_python", { code: "" })).code).toBe("denied");
+});
+
+test("a rule that allows a folder leaves out the config and .git, unless it names them", async () => {
+  const { call, refusal } = await openToolbox({ policy: { allow: [{ path: "." }, { path: ".git/info" }] } });
+  for (const path of ["a", ".gitignore", ".git/info/exclude"]) await call("write_file", { path, content: "" });
+  for (const path of ["guesthouse.yaml", "sub/Guesthouse.yml", ".git/config"]) {
+    expect((await refusal("write_file", { path, content: "" })).code).toBe("denied");
+  }
+});
+
+test("a rule that allows a command does not allow a terminal for it", async () => {
+  const { call, refusal } = await openToolbox({ policy: { allow: [{ command: "cat" }] } });
+  await call("start_process", { command: "cat", waitMs: 0 });
+  expect((await refusal("start_process", { command: "cat", pty: true })).message).toContain("a terminal");
+});
+
+test("a question tells of the input that it does not show", async () => {
+  const { refusal } = await openToolbox(ASKING);
+  const approve = (request) => ({ decision: "deny", reason: describeRequest(request) });
+  expect((await refusal("execute", { command: "sh", stdin: "touch a" }, { approve })).message).toMatch(/NOT SHOWN/);
+  expect((await refusal("start_process", { command: "sh" }, { approve })).message).toMatch(/any input later/);
 });
 
 test("an unconfined program needs an approval, as a command does", async () => {

@@ -62,3 +62,14 @@ test("new capabilities hold for the next Run, and one that is under way keeps it
   answer.resolve("old");
   expect(await first).toMatchObject({ result: "old", receipts: [{ capability: "ask", outcome: "ok" }] });
 });
+
+test("installed packages are not copied, and a change that was not kept is pointed out", async () => {
+  const { call, cwd } = await openToolbox();
+  await call("execute", { command: "mkdir -p web/node_modules .venv; touch web/node_modules/a .venv/b web/c" });
+  const code = "import os; result = os.listdir() + os.listdir('web'); open('guesthouse.yaml', 'w').close()";
+  expect(await call("run_python", { code })).toMatchObject({
+    result: ["web", "c"],
+    notice: expect.stringContaining("not kept"),
+  });
+  expect(existsSync(`${cwd}/web/node_modules/a`)).toBe(true);
+});
