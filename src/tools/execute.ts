@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { pathSchema, textSchema } from "../environment/options.ts";
-import { formatSize, millisecondsSchema } from "../environment/units.ts";
+import { formatSize } from "../environment/units.ts";
 import { whereTheRestIs } from "./spills.ts";
 import { defineTool, noticeOf, resultSchema, spillPathSchema } from "./tool.ts";
 
@@ -17,7 +17,7 @@ export const execute = defineTool({
     command: textSchema.describe("Shell text, run by bash, or by sh where there is none."),
     cwd: pathSchema.optional().describe("The folder for this command only."),
     stdin: z.string().optional().describe("Text for the command's standard input."),
-    timeoutMs: millisecondsSchema.optional().describe("Stop the command sooner than the sandbox's own limit would."),
+    timeoutMs: z.int32().min(1).optional().describe("In milliseconds. It can only lower the sandbox's own limit."),
   }),
   output: resultSchema.extend({
     output: z.string().describe("Both streams, as they arrived."),
@@ -31,11 +31,12 @@ export const execute = defineTool({
     durationMs: z.number(),
   }),
 
-  async run({ command, timeoutMs: wanted, ...options }, { environment, spills, maxResultBytes, signal, onOutput }) {
+  async run({ command, cwd, stdin, timeoutMs: wanted }, { environment, spills, maxResultBytes, signal, onOutput }) {
     const limit = environment.options.timeoutMs;
     const timeoutMs = Math.min(wanted ?? limit, limit);
     const result = await environment.execute(command, {
-      ...options,
+      cwd,
+      stdin: stdin || undefined,
       timeoutMs,
       signal,
       maxOutputBytes: maxResultBytes,
@@ -44,11 +45,11 @@ export const execute = defineTool({
     });
     const { status, truncated, outputBytes, spillPath } = result;
     spills.remember(spillPath);
+    const forLonger = timeoutMs < limit ? `timeoutMs may be up to ${limit}.` : "For longer work, use start_process.";
     const notice = noticeOf(
       result.notice,
       wanted !== undefined && wanted > limit && `timeoutMs was lowered to this sandbox's limit of ${limit}.`,
-      status === "timed_out" &&
-        `The command timed out after ${timeoutMs / 1000} s and was stopped. For longer work, use start_process.`,
+      status === "timed_out" && `The command timed out after ${timeoutMs / 1000} s and was stopped. ${forLonger}`,
       status === "cancelled" && "The command was cancelled.",
       truncated && `The output of ${formatSize(outputBytes)} was cut to its start and its end.`,
       truncated && whereTheRestIs(spillPath),

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { abortable } from "../environment/abort.ts";
-import { GuesthouseError, hasCode } from "../environment/errors.ts";
+import { GuesthouseError, hasCode, messageOf } from "../environment/errors.ts";
+import type { LiveProcess } from "../environment/live/process.ts";
 import { waitFor } from "../environment/live/wait.ts";
 import { pathSchema, textSchema } from "../environment/options.ts";
 import { formatSize } from "../environment/units.ts";
@@ -15,7 +16,7 @@ const idSchema = z.string().max(100).describe("As start_process gave it.");
 const waitSchema = z.strictObject({
   waitFor: z
     .string()
-    .regex(/^[^\r\n]{1,1000}$/, "expected up to 1,000 characters of one line")
+    .refine((text) => /^[^\r\n]{1,1000}$/.test(text), "expected up to 1,000 characters of one line")
     .optional()
     .describe("Return as soon as the new output holds this text, such as a prompt."),
   waitMs: z
@@ -124,15 +125,16 @@ async function watch(own: OwnProcess, wait: z.output<typeof waitSchema>, context
   const { waitFor: text, waitMs = text === undefined ? GLANCE_MS : WAIT_MS } = wait;
   const came = await within(Math.max(waitMs, 1), context, (signal) =>
     text === undefined
-      ? abortable(process.wait(), signal)
+      ? abortable(troubleAtEnd(process), signal)
       : process.waitForOutput(text, { offset: own.offset, timeoutMs: waitMs + 1, signal }),
   );
   // Its last changes are pulled, and its end is recorded, before the model hears of it.
-  if (process.status !== "running") await process.wait();
+  const trouble = process.status !== "running" && (await troubleAtEnd(process));
   const { output, offset, missedBytes } = process.read({ offset: own.offset, maxBytes: context.maxResultBytes });
   own.offset = offset;
   const hasMore = process.read({ offset, maxBytes: 4 }).output !== "";
   const notice = noticeOf(
+    trouble,
     text !== undefined && !came && `${JSON.stringify(text)} did not appear.`,
     text !== undefined && !came && process.status === "running" && `The wait timed out after ${waitMs / 1000} s.`,
     missedBytes > 0 && `${formatSize(missedBytes)} of earlier output was cut. To keep all, send it to a file.`,
@@ -140,6 +142,11 @@ async function watch(own: OwnProcess, wait: z.output<typeof waitSchema>, context
   );
   const { id, status, returncode } = process;
   return { id, status, returncode, output, missedBytes, truncated: hasMore || missedBytes > 0, notice };
+}
+
+/** A process that was lost, or whose last sync failed, still has output to read. */
+function troubleAtEnd(process: LiveProcess): Promise<string | null> {
+  return process.wait().then(() => null, messageOf);
 }
 
 /** False if the time ran out, or the process ended, first. */

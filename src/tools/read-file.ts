@@ -6,7 +6,7 @@ import { locate, look } from "./reading.ts";
 import { defineTool, noticeOf, resultSchema } from "./tool.ts";
 
 const NEWLINE = 0x0a;
-const lineSchema = z.int32().positive();
+const lineSchema = z.int32().min(1);
 const positionSchema = z.object({ startLine: z.int(), skipBytes: z.int() });
 
 type Position = z.infer<typeof positionSchema>;
@@ -23,7 +23,7 @@ export const readFile = defineTool({
       path: pathSchema.describe("Absolute, or from the shell's current folder."),
       startLine: lineSchema.default(1).describe("The first line to read. Lines count from 1."),
       endLine: lineSchema.optional().describe("The last line to read. By default, the file's last."),
-      skipBytes: z.int().nonnegative().default(0).describe("To go on inside a very long line, as `next` gives it."),
+      skipBytes: z.int32().min(0).default(0).describe("To go on inside a very long line, as `next` gives it."),
     })
     .refine(({ startLine, endLine = startLine }) => endLine >= startLine, "expected endLine at or after startLine"),
   output: resultSchema.extend({

@@ -1,6 +1,6 @@
 import { type ErrorCode, toGuesthouseError } from "../environment/errors.ts";
 import type { ToolName, ToolTypes } from "./catalogue.ts";
-import type { Tool } from "./tool.ts";
+import { noticeOf, type Tool } from "./tool.ts";
 
 const MAX_MESSAGE_LENGTH = 4000;
 // No closing mark follows the content, so the content cannot forge one.
@@ -23,12 +23,22 @@ export type ToolResult<Name extends string = string> =
 
 export function succeeded(tool: Tool, result: Awaited<ReturnType<Tool["run"]>>): ToolResult {
   const { facts, content } = tool.show(result);
-  const lines = [JSON.stringify(facts), result.notice, content && UNTRUSTED, content];
-  return { ok: true, data: { ...result, untrusted: true }, text: lines.filter(Boolean).join("\n") };
+  const { truncated, notice, ...fields } = result;
+  const lines = [JSON.stringify(facts), notice, content && UNTRUSTED, content];
+  // Our words come first here too, since some clients show a model only this, and cut off its end.
+  return { ok: true, data: { untrusted: true, truncated, notice, ...fields }, text: lines.filter(Boolean).join("\n") };
 }
 
 export function failed(thrown: unknown): ToolResult {
   const { code, message: whole, retryable } = toGuesthouseError(thrown, "backend_error", "The tool failed");
   const message = whole.length > MAX_MESSAGE_LENGTH ? `${whole.slice(0, MAX_MESSAGE_LENGTH)}…` : whole;
   return { ok: false, error: { code, message, retryable }, text: `Error ${code}: ${message}` };
+}
+
+/** Adds words of ours where a model finds them, whether its client shows it the text or the data. */
+export function withAdvice(result: ToolResult, advice: string): ToolResult {
+  if (!result.ok) return { ...result, text: `${result.text}\n${advice}` };
+  // The text ends with untrusted content, so nothing of ours may follow it.
+  const data = { ...result.data, notice: noticeOf(result.data.notice, advice) };
+  return { ...result, data, text: `${advice}\n${result.text}` };
 }

@@ -10,6 +10,7 @@ import { Turnstile } from "../host/turnstile.ts";
 import { actAs } from "../policy/actor.ts";
 import type { Approver } from "../policy/approval.ts";
 import { traceTool } from "../telemetry/tools.ts";
+import { readArguments } from "./arguments.ts";
 import { describeTools, TOOLS, type ToolDescription } from "./catalogue.ts";
 import { OwnProcesses } from "./own-processes.ts";
 import { Python } from "./python.ts";
@@ -108,7 +109,7 @@ export class Toolbox implements AsyncDisposable {
   }
 
   async #perform(tool: Tool, args: unknown, { signal, approve, onOutput }: Dispatch): Promise<ToolResult> {
-    const input = validate(tool.input, args ?? {}, `arguments for ${tool.name}`);
+    const input = readArguments(tool, args);
     signal.throwIfAborted();
     const actor = { kind: "model", session: this.#session, approve, memory: this.#approved, signal } as const;
     using _ = this.#shared.environment.hold();

@@ -50,7 +50,7 @@ test("execute gives the library's fields, marked as untrusted, and keeps the she
   await call("execute", { command: "mkdir a && cd a && export N=7" });
   const { data, text } = await toolbox.call("execute", { command: "cat; echo $N >&2; exit 3", stdin: "in\n" });
   expect(data).toMatchObject({ stdout: "in\n", stderr: "7\n", returncode: 3, status: "exited", cwd: `${cwd}/a` });
-  expect(data).toMatchObject({ untrusted: true, truncated: false, spillPath: null, notice: null });
+  expect(JSON.stringify(data)).toMatch(/^{"untrusted":true,"truncated":false,"notice":null,/);
   expect(text.split("\n").slice(0, 2)).toEqual([
     JSON.stringify({ returncode: 3, status: "exited", cwd: `${cwd}/a` }),
     expect.stringContaining("untrusted content"),
@@ -94,4 +94,22 @@ test("closing cancels calls and ends the session's processes, and leaves the env
   expect(isRunning(Number.parseInt(output, 10))).toBe(false);
   expect(theirs.status).toBe("running");
   expect((await refusal("execute", { command: "true" })).code).toBe("closed");
+});
+
+test("the schemas keep to what every model's API takes", () => {
+  const common = ["type", "description", "default", "minimum", "maximum", "minLength", "maxLength", "pattern"];
+  for (const argument of describeTools().flatMap(({ inputSchema }) => Object.values(inputSchema.properties))) {
+    expect(argument.type).toBeTypeOf("string");
+    expect(common).toEqual(expect.arrayContaining(Object.keys(argument)));
+  }
+});
+
+test("null or empty for an optional argument, and a number or a boolean as text, are taken as meant", async () => {
+  const { call, refusal } = await openToolbox();
+  await call("execute", { command: "printf '1\\n007\\n1\\n' > a", cwd: "", stdin: null, timeoutMs: "60000" });
+  expect((await call("edit_file", { path: "a", oldText: "1", newText: "", replaceAll: "True" })).replacements).toBe(2);
+  expect((await call("read_file", { path: "a", startLine: "2", endLine: null })).content).toBe("007\n\n");
+  expect((await call("search_files", { pattern: "007", path: "", glob: null })).matches).toHaveLength(1);
+  expect((await refusal("write_file", { path: "a", content: null })).code).toBe("invalid_argument");
+  expect((await refusal("read_file", { file: "a" })).message).toContain("takes path, startLine, endLine");
 });

@@ -12,6 +12,7 @@ function testEverywhere(options = {}) {
     await call("write_file", { path: "src/a.py", content: "one\ntwo é\nthree\nfour" });
     await call("write_file", { path: ODD_NAME, content: "Two (2)\n" });
     await call("write_file", { path: "node_modules/b.py", content: "two\n" });
+    await call("write_file", { path: "src/b.pyc", content: "two\0" });
 
     const range = await call("read_file", { path: "src/a.py", startLine: 2, endLine: 3 });
     expect(range).toMatchObject({ path: `${cwd}/src/a.py`, content: "two é\nthree\n", endLine: 3, next: null });
@@ -32,7 +33,17 @@ function testEverywhere(options = {}) {
     expect((await refusal("search_files", { pattern: "[a" })).message).toMatch(/pattern is wrong.*set literal/);
 
     const { entries } = await call("list_files", { depth: 3 });
-    expect(entries.map(({ name }) => name)).toEqual([ODD_NAME, "node_modules", "src", "src/a.py"]);
+    expect(entries.map(({ name }) => name)).toEqual([ODD_NAME, "node_modules", "src", "src/a.py", "src/b.pyc"]);
+  });
+
+  test("a search finds text beside a NUL in a file that it is given, and says when it cut a line", async () => {
+    const { call } = await openToolbox(options);
+    await call("write_file", { path: "log", content: `a\0b\nhit${"x".repeat(600)}\n` });
+    expect(await call("search_files", { pattern: "hit", path: "log" })).toMatchObject({
+      matches: [{ path: "log", text: `hit${"x".repeat(497)}…` }],
+      truncated: true,
+      notice: expect.stringContaining("cut at 500"),
+    });
   });
 
   test("a large result is spilled to a file in the sandbox", async () => {
@@ -77,6 +88,31 @@ test("what cannot be read says why", async () => {
   expect((await refusal("read_file", { path: "binary" })).message).toMatch(/binary or UTF-16/);
   expect((await call("read_file", { path: "empty" })).notice).toBe("The file is empty.");
   expect((await call("read_file", { path: "a", startLine: 5 })).notice).toBe("The file ends before line 5.");
+});
+
+// Root reads everything, so these need the lab's user.
+describeWith("ssh", "as a plain user", () => {
+  test("what may not be read is never taken for empty", async () => {
+    const { call, refusal } = await openToolbox({ backend: "ssh", ...lab.ssh, cwd: undefined });
+    const path = (await call("execute", { command: "cd $(mktemp -d) && echo hit > a && chmod 0 a" })).cwd;
+    try {
+      expect((await refusal("read_file", { path: "a" })).code).toBe("EACCES");
+      expect((await refusal("search_files", { pattern: "hit", path: "a" })).code).toBe("EACCES");
+      expect((await call("search_files", { pattern: "hit" })).notice).toMatch(/could not be read/);
+    } finally {
+      await call("execute", { command: `rm -rf ${path}` });
+    }
+  });
+});
+
+test("a pattern that grep would silently take for another is refused", async () => {
+  const { call, refusal, cwd } = await openToolbox();
+  for (const pattern of ["v\\d+", "(?i)a", "a(?:b)", "a\n"]) {
+    expect((await refusal("search_files", { pattern })).code).toBe("invalid_argument");
+  }
+  writeFileSync(`${cwd}/a`, "C:\\dir");
+  expect((await call("search_files", { pattern: "\\\\dir" })).matches).toHaveLength(1);
+  expect((await call("search_files", { pattern: "\\dir", literal: true })).matches).toHaveLength(1);
 });
 
 test("a search tells a name with colons from its line, and is not swayed by the shell's functions", async () => {

@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { Toolbox } from "../../src/index.ts";
 import { isRunning } from "../support/processes.ts";
 import { callers, openToolbox } from "./toolbox.ts";
@@ -62,4 +62,19 @@ test("a start that is cancelled leaves no process, since nobody learns its id", 
   stop.abort();
   expect((await refused).code).toBe("cancelled");
   await expect.poll(() => env.processes.list()[0].status, { timeout: 30_000 }).not.toBe("running");
+});
+
+test("a process that was lost with its link is said to be, and its output can still be read", async () => {
+  const { env, call } = await openToolbox();
+  const { id } = await call("start_process", { command: "read -r _; echo $$; exec sleep 600", waitMs: 0 });
+  const [live] = env.processes.list();
+  await live.write("\n");
+  const pid = Number(await live.waitForOutput(/^\d+$/));
+  onTestFinished(() => void (isRunning(pid) && process.kill(pid)));
+  process.kill(Number((await env.execute("ps -o ppid= -p $PPID")).stdout), "SIGKILL");
+  expect(await call("read_process", { id, waitMs: 60_000 })).toMatchObject({
+    status: "lost",
+    output: `${pid}\n`,
+    notice: expect.stringContaining("link"),
+  });
 });

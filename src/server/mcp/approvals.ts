@@ -3,7 +3,7 @@ import { ElicitResultSchema, type ServerNotification, type ServerRequest } from 
 import { type ApprovalRequest, type Approver, approvalSchema } from "../../policy/approval.ts";
 import { describeRequest } from "../../policy/describe.ts";
 import { NOBODY_TO_ASK } from "../../policy/policy.ts";
-import type { ToolResult } from "../../tools/index.ts";
+import { type ToolResult, withAdvice } from "../../tools/result.ts";
 
 /** The longest that a timer can wait. The policy's own limit decides. */
 const NO_TIMEOUT_MS = 2 ** 31 - 1;
@@ -41,8 +41,7 @@ export function withHowToAllow(result: ToolResult): ToolResult {
   // A Run that was denied something is a result, with an error of its own.
   const error = result.ok ? result.data.error : result.error;
   if (!error || !JSON.stringify(error).includes(NOBODY_TO_ASK)) return result;
-  // A result's text ends with untrusted content, so nothing of ours may follow it.
-  return { ...result, text: result.ok ? `${HOW_TO_ALLOW}\n${result.text}` : `${result.text}\n${HOW_TO_ALLOW}` };
+  return withAdvice(result, HOW_TO_ALLOW);
 }
 
 /** The decision is required and has no default, so that a client which accepts forms unseen allows nothing. */

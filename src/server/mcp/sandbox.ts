@@ -2,7 +2,7 @@ import { createEnvironment, type Environment, type EnvironmentOptions } from "..
 import { abortable } from "../../environment/abort.ts";
 import { messageOf } from "../../environment/errors.ts";
 import { Toolbox, type ToolboxOptions, type ToolCallOptions, type ToolResult } from "../../tools/index.ts";
-import { failed } from "../../tools/result.ts";
+import { failed, withAdvice } from "../../tools/result.ts";
 
 export interface McpOptions extends Pick<ToolboxOptions, "guest" | "capabilities"> {
   environment: EnvironmentOptions;
@@ -82,8 +82,4 @@ async function end(starting: Promise<Started>): Promise<void> {
   if (start.status === "rejected") return;
   await using _ = start.value.environment;
   await start.value.toolbox.close();
-}
-
-function withAdvice(result: ToolResult, advice: string): ToolResult {
-  return { ...result, text: `${result.text}\n${advice}` };
 }

@@ -1,7 +1,7 @@
 import { addAbortSignal, PassThrough, type Readable, type Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
-import { ErrorCode } from "@modelcontextprotocol/sdk/types.js";
+import { ErrorCode, type RequestId } from "@modelcontextprotocol/sdk/types.js";
 import { readLines } from "../../batch/lines.ts";
 import { abortable } from "../../environment/abort.ts";
 import { formatSize } from "../../environment/units.ts";
@@ -10,6 +10,11 @@ import { MAX_MESSAGE_BYTES, McpSession } from "./session.ts";
 
 /** For the calls that are under way when the input ends. */
 const GRACE_MS = 2000;
+const TOO_LARGE = `A message may be at most ${formatSize(MAX_MESSAGE_BYTES)}.`;
+const ID = String.raw`"id"\s*:\s*(?:(\d+)|"([^"\\]*)")`;
+const VERSION = String.raw`"jsonrpc"\s*:\s*"2\.0"`;
+const FIRST_ID = new RegExp(String.raw`^\s*\{\s*(?:${VERSION}\s*,\s*)?${ID}`);
+const LAST_ID = new RegExp(String.raw`,\s*${ID}(?:\s*,\s*${VERSION})?\s*\}\s*$`);
 const LINE_END = Buffer.from("\n");
 
 export interface Streams {
@@ -32,9 +37,8 @@ export async function serveStdio(options: McpOptions, { input, output, signal }:
   await using session = new McpSession(options);
   await session.connect(transport);
   try {
-    for await (const { bytes } of readLines(addAbortSignal(signal, input), MAX_MESSAGE_BYTES)) {
-      if (!bytes)
-        refuse(output, ErrorCode.InvalidRequest, `A message may be at most ${formatSize(MAX_MESSAGE_BYTES)}.`);
+    for await (const { bytes } of readLines(addAbortSignal(signal, input))) {
+      if (!bytes || bytes.length > MAX_MESSAGE_BYTES) refuse(output, ErrorCode.InvalidRequest, TOO_LARGE, idOf(bytes));
       else if (bytes.some((byte) => byte > 0x20)) lines.write(Buffer.concat([bytes, LINE_END]));
     }
     await abortable(lastResponses(session), signal);
@@ -50,6 +54,14 @@ async function lastResponses(session: McpSession): Promise<void> {
   await sleep(0);
 }
 
-function refuse(output: Writable, code: ErrorCode, message: string): void {
-  output.write(`${JSON.stringify({ jsonrpc: "2.0", id: null, error: { code, message } })}\n`);
+/** Without its id, a client would wait for an answer until its timeout. Clients write it first or last. */
+function idOf(line: Buffer | null): RequestId | null {
+  if (!line) return null;
+  const [, number, text = null] =
+    FIRST_ID.exec(`${line.subarray(0, 200)}`) ?? LAST_ID.exec(`${line.subarray(-200)}`) ?? [];
+  return number ? Number(number) : text;
+}
+
+function refuse(output: Writable, code: ErrorCode, message: string, id: RequestId | null = null): void {
+  output.write(`${JSON.stringify({ jsonrpc: "2.0", id, error: { code, message } })}\n`);
 }

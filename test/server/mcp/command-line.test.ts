@@ -67,7 +67,9 @@ test("bad lines get errors, and the end of the input ends a running call and all
   expect(await ask("{not json\n")).toMatchObject({ id: null, error: { code: -32_700 } });
   expect(await ask('{"hello":1}\r\n')).toMatchObject({ id: null, error: { code: -32_600 } });
   const tooLarge = await ask(`\r\n${execute(1, "x".repeat(10 * 2 ** 20))}`);
-  expect(tooLarge).toMatchObject({ id: null, error: { message: expect.stringContaining("at most 10") } });
+  expect(tooLarge).toMatchObject({ id: 1, error: { message: expect.stringContaining("at most 10") } });
+  const idLast = { method: "ping", params: { id: 1, padding: "x".repeat(10 * 2 ** 20) }, id: "last" };
+  expect(await ask(line(idLast))).toMatchObject({ id: "last", error: { code: -32_600 } });
   const pid = await linger();
   const answer = ask(`${execute(2, "sleep 300")}${line({ id: 3, method: "ping" }).trim()}`);
   child.stdin.end();

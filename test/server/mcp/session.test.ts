@@ -1,10 +1,11 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Docker from "dockerode";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { until } from "../../../src/conformance/case.ts";
 import { deferred } from "../../../src/environment/abort.ts";
+import { ProgressReporter } from "../../../src/server/mcp/progress.ts";
 import { project } from "../../support/cli.ts";
 import { describeWith, lab } from "../../support/lab.ts";
 import { isRunning } from "../../support/processes.ts";
@@ -68,6 +69,17 @@ describe("tools", () => {
     expect(await execute("echo still here")).toMatchObject({ output: "still here\n" });
   });
 
+  test("a silent call sends progress now and then, until it ends", async () => {
+    vi.useFakeTimers();
+    onTestFinished(() => void vi.useRealTimers());
+    const sendNotification = vi.fn();
+    const reporter = new ProgressReporter({ sendNotification }, "token", expect.unreachable);
+    await vi.advanceTimersByTimeAsync(11_000);
+    reporter[Symbol.dispose]();
+    await vi.advanceTimersByTimeAsync(60_000);
+    expect(sendNotification.mock.calls.map(([{ params }]) => params.progress)).toEqual([1, 2]);
+  });
+
   test("a flood of output makes little progress, which only grows", async () => {
     const { call } = await (await startServer()).join();
     const seen = [];
@@ -114,7 +126,8 @@ describe("approvals", () => {
     const result = await call("execute", { command: "touch ran" });
     expect(errorOf(result)).toMatchObject({ code: "denied" });
     expect(textOf(result)).toContain("policy: default: allow");
-    expect(textOf(await call("run_python", { code: "open('ran', 'w')" }))).toMatch(/^This MCP client cannot ask/);
+    const run = await call("run_python", { code: "open('ran', 'w')" });
+    for (const shown of [textOf(run), run.structuredContent.notice]) expect(shown).toMatch(/^This MCP client cannot/);
   });
 
   test("a yes that comes after the call was cancelled runs nothing", async () => {
@@ -231,7 +244,7 @@ describeWith("docker", "on Docker", () => {
     const first = await container();
     await first.remove({ force: true });
     await until("the loss is told", async () =>
-      textOf(await call("execute", { command: "true" })).includes("The next call starts a new sandbox"),
+      textOf(await call("run_python", { code: "" })).includes("The next call starts a new sandbox"),
     );
     const second = await container();
     expect((await second.inspect()).State.Running).toBe(true);
