@@ -71,7 +71,7 @@ test("on a port, --env leaves one environment, and SIGTERM ends the commands and
   const onOutput = () => child.kill("SIGTERM");
   const { data } = await session.call("execute", { command: "echo $$; exec sleep 600" }, { onOutput });
   expect([data.status, await exited, isRunning(Number(data.output))]).toEqual(["cancelled", 143, false]);
-  expect(events.at(-1)).toMatchObject({ type: "session.closed", reason: "shutdown" });
+  expect(await until(() => events.find(({ type }) => type === "session.closed"))).toMatchObject({ reason: "shutdown" });
   expect(await child.stdout.toArray()).toEqual([]);
 });
 

@@ -1,9 +1,11 @@
 import { once } from "node:events";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { WebSocket, WebSocketServer } from "ws";
 import { z } from "zod";
 import { deferred } from "../../../src/environment/abort.ts";
+import { HEARTBEAT_MS } from "../../../src/server/app/protocol/version.ts";
 import { serveWebSocket } from "../../../src/server/app/websocket.ts";
 import { isRunning } from "../../support/processes.ts";
 import { connected, overWebSocket, sessionsOf, TOKEN, until, waitFor } from "./support.ts";
@@ -125,14 +127,16 @@ describe("across a dropped connection", () => {
   });
 
   test("a client that gives up says that the outcome is unknown, and the server ends the idle sandbox", async () => {
-    const { client: other, relay, url, cwd } = await overWebSocket({ quotas: { idleTimeoutMs: 100 } });
+    const { relay, url, cwd } = await overWebSocket({ quotas: { idleTimeoutMs: 100 } });
     const session = await (await connected(relay.url, { reconnectMs: 0 })).start();
     const pid = Number((await session.call("execute", { command: "sleep 600 & echo $!" })).data.output);
-    const call = session.call("execute", { command: "touch began; sleep 0.4; touch ended" });
+    const call = session.call("execute", { command: `touch began; ${waitFor("go")}; touch ended` });
     await until(() => existsSync(`${cwd}/began`));
-    await other.close();
     relay.cut();
     expect((await call).error.code).toBe("outcome_unknown");
+    // A call in flight keeps the session open past its idle limit.
+    await sleep(300);
+    writeFileSync(`${cwd}/go`, "");
     await until(() => !isRunning(pid));
     expect(existsSync(`${cwd}/ended`)).toBe(true);
     const later = await connected(url);
@@ -169,6 +173,25 @@ test("the WebSocket needs the token and an allowed Origin, and refuses a message
   expect(JSON.parse((await once(socket, "message"))[0]).error.message).toContain("--max-message");
   socket.send(Buffer.alloc(17 * 2 ** 20));
   expect((await once(socket, "close"))[0]).toBe(1009);
+});
+
+test("a connection that leaves a ping unanswered is dropped, and one that answers is not", async () => {
+  const { url } = await overWebSocket();
+  vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const headers = { Authorization: `Bearer ${TOKEN}` };
+  const [silent, lively] = [false, true].map((autoPong) => new WebSocket(url, { headers, autoPong }));
+  const roundTrip = () => {
+    lively.send("null");
+    return once(lively, "message");
+  };
+  await Promise.all([once(silent, "open"), once(lively, "open")]);
+  vi.advanceTimersByTime(HEARTBEAT_MS);
+  await once(lively, "ping");
+  await roundTrip();
+  vi.advanceTimersByTime(HEARTBEAT_MS);
+  await Promise.all([once(silent, "close"), roundTrip()]);
+  expect(lively.readyState).toBe(WebSocket.OPEN);
 });
 
 test("the client survives the events, fields and requests of a later server", async () => {
