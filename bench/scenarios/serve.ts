@@ -76,7 +76,8 @@ export default {
     const folder = await mkdtemp(join(tmpdir(), "guesthouse-bench-"));
     await using _ = { [Symbol.asyncDispose]: () => rm(folder, { recursive: true, force: true }) };
     const config = join(folder, "guesthouse.yaml");
-    const terminal = { env: "local", cwd: folder };
+    // A hundred runs of the user's own start-up files would measure those, and fight over their locks.
+    const terminal = { env: "local", cwd: folder, auto_source_bashrc: false };
     await writeFile(config, JSON.stringify({ terminal, policy: { default: "allow" }, records: { folder } }));
     await using client = await Client.spawn({ config });
     yield await callCost(client, config, folder);

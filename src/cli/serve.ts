@@ -50,7 +50,11 @@ function quotaFlags({ maxSessions, maxCalls, maxMessage, idleTimeout }: ServeFla
   const quotas = {
     maxSessions: maxSessions && countFlag(maxSessions, "--max-sessions", MAX_COUNT),
     maxCalls: maxCalls && countFlag(maxCalls, "--max-calls", MAX_COUNT),
-    maxMessageBytes: validate(sizeSchema.optional(), size, "--max-message"),
+    maxMessageBytes: validate(
+      sizeSchema.pipe(quotasSchema.shape.maxMessageBytes.unwrap()).optional(),
+      size,
+      "--max-message",
+    ),
     idleTimeoutMs: timeoutFlag(idleTimeout, "--idle-timeout"),
   };
   return validate(quotasSchema, quotas, "limits");

@@ -1,5 +1,6 @@
 // The shapes that several messages share.
 import { z } from "zod";
+import { KiB, MiB } from "../../../environment/units.ts";
 import { policySchema } from "../../../policy/rules.ts";
 
 export const idSchema = z.string().min(1).max(200);
@@ -18,9 +19,9 @@ export const quotasSchema = z.object({
   maxCalls: z.int().positive().default(32).describe("How many calls one session may have in flight."),
   maxMessageBytes: z
     .int()
-    .min(1024)
-    .max(256 * 2 ** 20)
-    .default(16 * 2 ** 20)
+    .min(KiB, "expected at least 1 KB")
+    .max(256 * MiB, "expected at most 256 MB")
+    .default(16 * MiB)
     .describe("The largest message that a client may send."),
   idleTimeoutMs: z.int().positive().default(1_800_000).describe("How long a session with no client stays open."),
 });
