@@ -15,6 +15,8 @@ export class LocalEnvironment extends BaseEnvironment {
     channel: "bytes",
     stdin: "piped",
     isolates: false,
+    usesHostNetwork: true,
+    sharesMachine: true,
     enforces: ["persistent"],
     async probe() {
       const probe = { subject: "platform", scope: "machine" } as const;

@@ -33,6 +33,8 @@ export class BubblewrapEnvironment extends BaseEnvironment<Options> {
     channel: "bytes",
     stdin: "piped",
     isolates: true,
+    usesHostNetwork: true,
+    offlineHasNoRoutes: true,
     enforces: ["network", "persistent"],
     probe: async () => (await probeHost()) ?? probeBwrap(),
     list: (options) => listSandboxes("bubblewrap", options),

@@ -21,6 +21,7 @@ export class DockerEnvironment extends BaseEnvironment<ParsedOptions> {
     channel: "bytes",
     stdin: "piped",
     isolates: true,
+    offlineHasNoRoutes: true,
     enforces: ["network", "cpu", "memory", "persistent", "snapshot"],
     probe: ({ host }) => probeEngine(host),
     list: async ({ host }) => listSandboxes((await openEngine(host)).docker),

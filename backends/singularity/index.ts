@@ -22,6 +22,8 @@ export class SingularityEnvironment extends BaseEnvironment<Options> {
     channel: "bytes",
     stdin: "piped",
     isolates: true,
+    usesHostNetwork: true,
+    offlineHasNoRoutes: true,
     enforces: ["network", "cpu", "memory", "persistent", "snapshot"],
     probe: async (options) => (await probeHost()) ?? probe(options),
     list: (options) => listSandboxes("singularity", options),

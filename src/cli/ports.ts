@@ -35,5 +35,5 @@ export async function forwardPorts(
 }
 
 function sharesLoopback({ backend, options }: BaseEnvironment): boolean {
-  return backend.name === "local" || (["bubblewrap", "singularity"].includes(backend.name) && options.network === true);
+  return backend.usesHostNetwork === true && (!backend.isolates || options.network === true);
 }

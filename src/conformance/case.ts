@@ -16,12 +16,9 @@ export const features = {
   privateVariables: ({ driver }, { backend, options }) =>
     driver.kind === "resident" || (backend.stdin === "piped" && options.stdinMode !== "heredoc"),
   offline: (_, { backend, options }) => backend.isolates && !options.network,
-  /** It is offline for lack of any route. Behind a cluster's or a vendor's firewall, a sandbox keeps its routes. */
-  noRoutes: (_, { backend, options }) =>
-    ["docker", "singularity", "bubblewrap"].includes(backend.name) && !options.network,
+  noRoutes: (_, { backend, options }) => backend.offlineHasNoRoutes === true && !options.network,
   snapshots: (_, { backend }) => backend.enforces.includes("snapshot"),
-  /** Two environments see the same files and processes. */
-  sharedMachine: (_, { backend }) => ["local", "ssh"].includes(backend.name),
+  sharedMachine: (_, { backend }) => backend.sharesMachine === true,
 } satisfies Record<string, (session: Session, env: BaseEnvironment) => boolean>;
 
 export interface Case {

@@ -21,6 +21,12 @@ export interface Backend<Options extends CommonOptions = CommonOptions> {
   /** Whether commands are kept away from the machine that they run on. */
   readonly isolates: boolean;
   readonly enforces: readonly Setting[];
+  /** Whether commands that have a network at all use the host's own, loopback included. */
+  readonly usesHostNetwork?: boolean;
+  /** Whether a sandbox with no network has no route. Behind a cluster's or a vendor's firewall, it keeps its routes. */
+  readonly offlineHasNoRoutes?: boolean;
+  /** Whether two environments with the same options see the same files and processes. */
+  readonly sharesMachine?: boolean;
   /** Finds out, quickly and changing nothing, whether the backend can be used with these options. */
   probe(options: Options): Promise<Finding>;
   /** The sandboxes that Guesthouse made on this backend, and no others. */
