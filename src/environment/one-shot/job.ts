@@ -69,7 +69,8 @@ class Job {
       return { ...ending, interrupted: this.#stop.signal.aborted };
     } catch (error) {
       if (error instanceof Refusal) kept.avoid(this.#script.folder);
-      throw error;
+      // A broken link aborts a start that is under way, which then reports only that it was cancelled.
+      throw hasCode(error, "cancelled") && this.#failure ? this.#failure.error : error;
     }
   }
 
