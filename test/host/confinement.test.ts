@@ -193,6 +193,7 @@ time.sleep(inputs)`;
 }
 
 describeWith("python38", "a native Guest on Python 3.8", () => void describeConfinement(lab.python38));
+describeWith("newestPython", "a native Guest on the newest Python", () => void describeConfinement(lab.newestPython));
 
 describeWith("programs", "a native Guest on the system's Python", () => {
   const makeHost = describeConfinement(SYSTEM_PYTHON);
