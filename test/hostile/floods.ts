@@ -275,7 +275,7 @@ function syncFlood(piece: Buffer) {
       const listing = voice.record("out1", "9 \n41ed 0 0 s/.//\n81a4 1 0 s/./a//\n");
       return [...(calls++ === 0 ? [listing] : times(24, voice.record("out1", piece))), voice.ending()];
     },
-    ends: /sync_failed.*sandbox sent/,
+    ends: /sync_failed.*a longer reply than was asked for/,
   };
 }
 
