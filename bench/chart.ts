@@ -63,7 +63,10 @@ function toPanels(rows: readonly Row[]): Panel[] {
     panel.bars.push(bar("peer", peer.name, peer.value));
     panels.set(name, panel);
   }
-  return [...panels.values()];
+  // Panels whose names start with the same word are drawn together.
+  const firstWords = [...panels.keys()].map((name) => name.split(" ")[0]);
+  const rank = ({ name }: Panel) => firstWords.indexOf(name.split(" ")[0]);
+  return [...panels.values()].sort((a, b) => rank(a) - rank(b));
 }
 
 function heightOf({ bars }: Panel): number {
