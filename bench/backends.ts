@@ -8,7 +8,8 @@ export interface BenchBackend {
   options: EnvironmentOptions;
 }
 
-export const local: BenchBackend = { name: "local", needs: [], options: { backend: "local" } };
+/** Without the start-up files of whoever runs the benchmark, which `execFile` does not read either. */
+export const local: BenchBackend = { name: "local", needs: [], options: { backend: "local", autoSourceBashrc: false } };
 
 export const docker: BenchBackend = {
   name: "Docker",

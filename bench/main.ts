@@ -1,8 +1,10 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { writeFile } from "node:fs/promises";
+import { whyAbsent } from "../test/support/servers.ts";
 import { drawChart } from "./chart.ts";
 import { findScenarios, scenarioFiles } from "./find.ts";
+import { installPeers } from "./peers/installed.ts";
 import { MACHINE, report } from "./report.ts";
 import type { Outcome } from "./table.ts";
 
@@ -19,6 +21,8 @@ async function measureApart(file: string, words: string[]): Promise<Outcome[]> {
 }
 
 const words = process.argv.slice(2);
+// A whole run should fail at once, if it must.
+if (words.length === 0 && !whyAbsent("docker", "ssh")) installPeers();
 const outcomes: Outcome[] = [];
 for (const file of scenarioFiles()) {
   if (words.length === 0 || (await findScenarios(file, words)).length > 0)

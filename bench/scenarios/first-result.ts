@@ -20,7 +20,7 @@ function firstResult(open: () => Promise<Shell>): Contender {
   };
 }
 
-/** What the resident's start and the start-up files add on any backend. */
+/** What the resident's start adds on any backend. */
 const onLocal: Scenario = {
   name: "first result, local",
   async *run() {
