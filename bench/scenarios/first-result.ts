@@ -40,7 +40,7 @@ const onDocker: Scenario = {
         ...firstResult(() => openTestcontainers(image)),
         target: { timesPeerAtMost: 1 },
       },
-      // Ours has no network by default. Setting one up takes a while, so the others do without.
+      // Ours has no network by default. The others do without too, so that none pays for setting one up.
       { name: "testcontainers, no network", ...firstResult(() => openTestcontainers(image, "none")) },
       { name: "dockerode", ...firstResult(() => openDockerode(image)) },
       { name: "OpenAI Agents SDK", ...firstResult(() => openAgentsSdk(image)) },
