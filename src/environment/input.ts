@@ -4,6 +4,9 @@ import { z } from "zod";
 /** Data for a command's stdin or for a file: text, bytes, or a stream of either. */
 export type Input = string | Uint8Array | AsyncIterable<string | Uint8Array>;
 
+/** Input as a driver takes it. */
+export type Chunks = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
+
 export const inputSchema = z.custom<Input>(
   (value) => typeof value === "string" || value instanceof Uint8Array || Symbol.asyncIterator in Object(value),
   "expected a string, bytes or a stream",

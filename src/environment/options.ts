@@ -65,6 +65,13 @@ export const commonOptionsSchema = z.strictObject({
     .min(1000)
     .default(30_000)
     .describe("How long a call waits on a silent sandbox before the link counts as broken."),
+  stallTimeoutMs: millisecondsSchema
+    .min(1000)
+    .default(120_000)
+    .describe("How long a file call or a sync may make no progress before it fails."),
+  cleanupGraceMs: millisecondsSchema
+    .default(600_000)
+    .describe("How long `cleanup()` waits for the last pull, even one that is advancing, before it ends the sandbox."),
 });
 
 export type CommonOptions = z.output<typeof commonOptionsSchema>;

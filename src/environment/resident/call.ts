@@ -1,6 +1,7 @@
 import type { z } from "zod";
 import { type Deferred, deferred, onAbort } from "../abort.ts";
 import { cancelledError, type FileErrorCode, GuesthouseError } from "../errors.ts";
+import type { Chunks } from "../input.ts";
 import { KiB } from "../units.ts";
 import { validate } from "../validate.ts";
 import {
@@ -22,11 +23,13 @@ export interface CallOptions {
   /** Bytes that travel with the parameters. */
   body?: Uint8Array;
   /** Sent as the call's input, and then ended. If it fails, the call is cancelled and fails with its error. */
-  input?: AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
+  input?: Chunks;
   signal?: AbortSignal;
   /** The sandbox is held back while a returned promise is pending. If it throws, the call is cancelled and fails. */
   onData?(chunk: Buffer, lane: number): void | Promise<void>;
   onNote?(note: Message): void;
+  /** The operation has taken input or, with a credit of nothing, says that it is advancing. */
+  onCredit?(): void;
 }
 
 /** A call's share of the connection. */
@@ -65,6 +68,11 @@ export class Call {
 
   get cancelled(): boolean {
     return this.#isCancelled;
+  }
+
+  /** For the connection: whether it was cancelled and someone still waits for its end. */
+  get isStopping(): boolean {
+    return this.#isCancelled && !this.#over;
   }
 
   /** Waits for the end of the call, and checks what the sandbox returned. */
@@ -121,7 +129,7 @@ export class Call {
     this.#roomMade = undefined;
   }
 
-  /** For the connection: ends the call with an error. */
+  /** Ends the call with an error, without waiting for the operation. */
   fail(error: unknown): void {
     this.#failure ??= { error };
     this.#isCancelled = true;
@@ -144,7 +152,7 @@ export class Call {
     this.cancel();
   }
 
-  async #feed(input: NonNullable<CallOptions["input"]>): Promise<void> {
+  async #feed(input: Chunks): Promise<void> {
     for await (const chunk of input) {
       if (this.#over || this.#isCancelled) return;
       await this.write(chunk);
@@ -155,6 +163,7 @@ export class Call {
   #receiveCredit(bytes: number): void {
     this.#credit += bytes;
     if (this.#credit > WINDOW_BYTES) throw protocolError("more credit than it was owed");
+    this.#options.onCredit?.();
     this.resumeInput();
   }
 
