@@ -24,6 +24,7 @@ export interface Channel {
 
 /** The host's end of the resident's channel: many calls at once, and a watch on the link. */
 export class Connection {
+  readonly stallTimeoutMs: number;
   readonly #channel: Channel;
   readonly #calls = new Map<number, { call: Call; beatsSinceCancel: number }>();
   readonly #packages = new Set(["resident"]);
@@ -38,7 +39,8 @@ export class Connection {
   #broken = false;
   #saidGoodbye = false;
 
-  constructor(channel: Channel, timing: Pick<CommonOptions, "linkTimeoutMs" | "silenceGraceMs">) {
+  constructor(channel: Channel, timing: Pick<CommonOptions, "linkTimeoutMs" | "silenceGraceMs" | "stallTimeoutMs">) {
+    this.stallTimeoutMs = timing.stallTimeoutMs;
     this.#channel = channel;
     const decoder = new FrameDecoder();
     channel.output.on("data", (chunk: Buffer) => {
@@ -143,7 +145,7 @@ export class Connection {
     if (this.#calls.size === 0 || this.#pauses > 0) return;
     for (const open of this.#calls.values()) {
       // Ending a tree takes seconds, and then its last output must still arrive.
-      if (open.call.cancelled && ++open.beatsSinceCancel > 8 * BEATS) this.#break("the sandbox ignored a cancel");
+      if (open.call.isStopping && ++open.beatsSinceCancel > 8 * BEATS) this.#break("the sandbox ignored a cancel");
     }
     if (++this.#silentBeats > BEATS) this.#break("the sandbox stopped answering");
     else if (this.#silentBeats > 1) this.#send(Kind.ping, 0);
