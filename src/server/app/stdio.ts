@@ -7,6 +7,8 @@ import type { Sessions } from "./sessions.ts";
 
 /** How long requests get to be answered once the input has ended, and the last messages to be read. */
 const GRACE_MS = 2000;
+/** JSON leaves these as they are, but Node's readline and Python's splitlines end a line at them. */
+const LINE_BREAKS = /[\u0085\u2028\u2029]/g;
 
 /** Serves one client, one message a line, until the input ends or `signal` aborts. It then shuts the sessions down. */
 export async function serveStdio(
@@ -23,7 +25,7 @@ export async function serveStdio(
         output.cork();
         process.nextTick(() => output.uncork());
       }
-      output.write(`${text}\n`, done);
+      output.write(`${text.replace(LINE_BREAKS, escaped)}\n`, done);
     },
     drop: () => input.destroy(new GuesthouseError("limit_exceeded", "The client has stopped reading the output.")),
   });
@@ -40,4 +42,8 @@ export async function serveStdio(
     await withinGrace(connection.answered().then(() => connection.outbox.flushed()));
     connection.close();
   }
+}
+
+function escaped(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 }

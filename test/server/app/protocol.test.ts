@@ -66,6 +66,17 @@ describe("JSON-RPC", () => {
     expect(errors).toEqual([]);
   });
 
+  test("output holds nothing that a reader of lines could take for the end of one", async () => {
+    const { wire } = await overStdio();
+    let written = "";
+    wire.output.on("data", (bytes) => {
+      written += bytes;
+    });
+    const breaks = "\u0085\u2028\u2029";
+    expect((await wire.run(await wire.start(), `printf '${breaks}'`)).data.output).toBe(breaks);
+    expect(written).not.toMatch(new RegExp(`[${breaks}]`));
+  });
+
   test("the schema allows an event a new field, and no missing one", () => {
     const event = { type: "session.warning", sessionId: "s", seq: 1, message: "m" };
     const message = (params) => ({ jsonrpc: "2.0", method: event.type, params });
