@@ -26,6 +26,7 @@ export class Client implements AsyncDisposable {
   readonly #followers = new Map<string, Follower>();
   /** The events of sessions that are starting, whose ids are not yet known here. */
   readonly #early = new Map<string, (SessionEvent | Notice)[]>();
+  #starting = 0;
   #server: Result<"initialize"> | undefined;
 
   /** Starts a server of its own, which ends with this client or this process. */
@@ -99,7 +100,8 @@ export class Client implements AsyncDisposable {
   }
 
   async #adopt(starting: Promise<Ready>, handlers: SessionHandlers): Promise<Session> {
-    const ready = await starting;
+    this.#starting++;
+    const ready = await starting.finally(() => this.#starting--);
     const follower = this.#follow(ready.sessionId, 0, handlers);
     const session = this.#session(follower);
     const early = this.#early.get(session.id) ?? [];
@@ -138,7 +140,8 @@ export class Client implements AsyncDisposable {
     if (type !== method) throw new GuesthouseError("unknown_method", `This client has no method ${method}.`);
     const event = params as SessionEvent | Notice;
     if (follower) follower.receive(event);
-    else if (sessionId) this.#early.set(sessionId, [...(this.#early.get(sessionId) ?? []), event]);
+    else if (sessionId && this.#starting > 0)
+      this.#early.set(sessionId, [...(this.#early.get(sessionId) ?? []), event]);
     return null;
   }
 

@@ -71,9 +71,9 @@ export class Follower {
 
   /** Brings what waits here into line with the server's account of the session. */
   async settle(ready: Ready, request: Request): Promise<void> {
-    const mustRegister = !this.ready || ready.capabilities.length === 0;
     this.ready = ready;
-    if (mustRegister && this.offered.list.length > 0) await this.register(this.offered.list, request);
+    // The server may have lost ours, or hold those of a client that has driven the session since.
+    if (this.offered.list.length > 0 || ready.capabilities.length > 0) await this.register(this.offered.list, request);
     this.calls.reconcile(ready.calls, this.#missedEvents, request);
     this.#missedEvents = false;
     this.#isLive = true;

@@ -175,6 +175,22 @@ test("the WebSocket needs the token and an allowed Origin, and refuses a message
   expect((await once(socket, "close"))[0]).toBe(1009);
 });
 
+test("the connection after the 256th is told to try again later", async () => {
+  const { url } = await overWebSocket();
+  const dial = () => new WebSocket(url, { headers: { Authorization: `Bearer ${TOKEN}` } });
+  const others = Array.from({ length: 255 }, dial);
+  await Promise.all(others.map((socket) => once(socket, "open")));
+  expect((await once(dial(), "close"))[0]).toBe(1013);
+  expect(others.every(({ readyState }) => readyState === WebSocket.OPEN)).toBe(true);
+});
+
+test("a client that takes a session over withdraws the capabilities of the one before", async () => {
+  const { client, url } = await overWebSocket();
+  const { id } = await client.start({ capabilities: [{ name: "editor.open", input: z.object({}), handler: () => 1 }] });
+  const session = await (await connected(url)).resume(id);
+  expect(JSON.stringify(await session.tools())).not.toContain("editor.open");
+});
+
 test("a connection that leaves a ping unanswered is dropped, and one that answers is not", async () => {
   const { url } = await overWebSocket();
   vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
