@@ -21,6 +21,7 @@ const FORMAT: Format = {
     CREATE TABLE IF NOT EXISTS calls (
       session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
       id TEXT NOT NULL,
+      result_seq INTEGER,
       PRIMARY KEY (session, id)
     ) STRICT, WITHOUT ROWID;`,
 };
@@ -31,6 +32,11 @@ interface Row {
   seq: number;
   updated: number;
   descriptor: string;
+}
+
+interface CallRow {
+  id: string;
+  result_seq: number | null;
 }
 
 export interface StoredSession {
@@ -44,14 +50,18 @@ export interface StoredSession {
 /** The sole right to drive a session. It ends with its process, however that ends. */
 export interface Lease {
   readonly id: string;
-  /** These three are as the last holder left them. No event has had a number above `seq`. */
+  /** These four are as the last holder left them. No event has had a number above `seq`. */
   readonly descriptor: unknown;
   readonly seq: number;
   readonly openCalls: readonly string[];
+  /** The oldest first. */
+  readonly closedCalls: readonly string[];
   save(descriptor: object): void;
   setSeq(seq: number): void;
+  /** Throws if another server has taken the session. */
   openCall(id: string): void;
-  closeCall(id: string): void;
+  closeCall(id: string, resultSeq: number): void;
+  forgetCall(id: string): void;
   release(): void;
   /** Forgets the session. */
   remove(): void;
@@ -85,7 +95,7 @@ export class SessionStore implements Disposable {
   create(id: string, descriptor: object): Lease {
     const row = [id, this.#scope, this.#self.id, Date.now(), JSON.stringify(descriptor)];
     this.#run("INSERT INTO sessions VALUES (?, ?, ?, 0, ?, ?)", ...row);
-    return this.#lease({ id, descriptor, seq: 0, openCalls: [] });
+    return this.#lease({ id, descriptor, seq: 0, openCalls: [], closedCalls: [] });
   }
 
   take(id: string): Lease {
@@ -95,13 +105,12 @@ export class SessionStore implements Disposable {
         const why = "It was closed, or belongs to another config";
         throw new GuesthouseError("not_found", `There is no session ${id}. ${why}. See session.list.`);
       }
-      if (this.#isHeld(row)) {
-        const message = `The session ${id} is open in another server. Suspend it there, or stop that server.`;
-        throw new GuesthouseError("in_use", message, { retryable: true });
-      }
+      if (this.#isHeld(row)) throw openElsewhere(id);
       this.#run("UPDATE sessions SET holder = ?, updated = ? WHERE id = ?", this.#self.id, Date.now(), id);
-      const openCalls = this.#all<{ id: string }>("SELECT id FROM calls WHERE session = ?", id).map((call) => call.id);
-      return this.#lease({ id, descriptor: JSON.parse(row.descriptor), seq: row.seq, openCalls });
+      const calls = this.#all<CallRow>("SELECT * FROM calls WHERE session = ? ORDER BY result_seq", id);
+      const openCalls = calls.filter((call) => call.result_seq === null).map((call) => call.id);
+      const closedCalls = calls.filter((call) => call.result_seq !== null).map((call) => call.id);
+      return this.#lease({ id, descriptor: JSON.parse(row.descriptor), seq: row.seq, openCalls, closedCalls });
     });
   }
 
@@ -121,17 +130,25 @@ export class SessionStore implements Disposable {
     this.#database.close();
   }
 
-  #lease(found: Pick<Lease, "id" | "descriptor" | "seq" | "openCalls">): Lease {
+  #lease(found: Pick<Lease, "id" | "descriptor" | "seq" | "openCalls" | "closedCalls">): Lease {
+    const { id } = found;
+    // A holder looks dead once its lock file is deleted. It must then leave its successor's session alone.
+    const ours = (sql: string, ...values: unknown[]) =>
+      this.#run(`${sql} WHERE id = ? AND holder = ?`, ...values, id, this.#self.id);
     const set = (column: keyof Row, value: unknown) =>
-      this.#run(`UPDATE sessions SET ${column} = ?, updated = ? WHERE id = ?`, value, Date.now(), found.id);
+      ours(`UPDATE sessions SET ${column} = ?, updated = ?`, value, Date.now());
     return {
       ...found,
       save: (descriptor) => set("descriptor", JSON.stringify(descriptor)),
       setSeq: (seq) => set("seq", seq),
-      openCall: (call) => this.#run("INSERT OR IGNORE INTO calls VALUES (?, ?)", found.id, call),
-      closeCall: (call) => this.#run("DELETE FROM calls WHERE session = ? AND id = ?", found.id, call),
+      openCall(call) {
+        if (ours("REPLACE INTO calls SELECT id, ?, NULL FROM sessions", call) === 0) throw openElsewhere(id);
+      },
+      closeCall: (call, seq) =>
+        this.#run("UPDATE calls SET result_seq = ? WHERE session = ? AND id = ?", seq, id, call),
+      forgetCall: (call) => this.#run("DELETE FROM calls WHERE session = ? AND id = ?", id, call),
       release: () => set("holder", null),
-      remove: () => this.#run("DELETE FROM sessions WHERE id = ?", found.id),
+      remove: () => ours("DELETE FROM sessions"),
     };
   }
 
@@ -150,8 +167,9 @@ export class SessionStore implements Disposable {
     return this.#use(sql, (statement) => statement.all(values) as Found[]);
   }
 
-  #run(sql: string, ...values: unknown[]): void {
-    this.#use(sql, (statement) => statement.run(values));
+  /** Returns how many rows it changed. */
+  #run(sql: string, ...values: unknown[]): number {
+    return this.#use(sql, (statement) => statement.run(values).changes);
   }
 
   #use<Result>(sql: string, work: (statement: Libsql.Statement<unknown[]>) => Result): Result {
@@ -163,4 +181,9 @@ export class SessionStore implements Disposable {
       throw recordsFailed(error, `The sessions in ${this.#path} cannot be kept`);
     }
   }
+}
+
+function openElsewhere(id: string): GuesthouseError {
+  const message = `The session ${id} is open in another server. Suspend it there, or stop that server.`;
+  return new GuesthouseError("in_use", message, { retryable: true });
 }

@@ -13,10 +13,11 @@ export interface Call {
 }
 
 interface Steps {
-  /** Throws to refuse the call. The other two never fail. */
+  /** Throws to refuse the call. The others never fail. */
   admit(call: Call): void;
   run(call: Call, signal: AbortSignal): Promise<ToolResult>;
   report(callId: string, result: ToolResult): void;
+  forget(callId: string): void;
 }
 
 /** A session's calls in flight. They belong to the session, so they outlive the connection that made them. */
@@ -70,7 +71,10 @@ export class Calls {
   #retire(callId: string): void {
     this.#running.delete(callId);
     this.#ended.add(callId);
-    const [oldest = ""] = this.#ended;
-    if (this.#ended.size > REMEMBERED) this.#ended.delete(oldest);
+    for (const oldest of this.#ended) {
+      if (this.#ended.size <= REMEMBERED) break;
+      this.#ended.delete(oldest);
+      this.#steps.forget(oldest);
+    }
   }
 }

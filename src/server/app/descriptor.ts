@@ -12,6 +12,7 @@ export const descriptorSchema = z.object({
   snapshot: snapshotSchema.nullable(),
   /** A digest that is the same in a later process exactly if the files are. */
   place: z.string().nullable(),
+  /** Absolute, or relative to the work folder. */
   cwd: z.string().nullable(),
 });
 

@@ -48,9 +48,7 @@ export class EventLog {
 
   /** The notifications after a number, with a `session.gap` in place of each stretch that is not kept. */
   since(after: number): string[] {
-    if (after > this.#seq) {
-      throw new GuesthouseError("invalid_argument", `"after" is ${after}, but the last event is ${this.#seq}.`);
-    }
+    checkAfter(after, this.#seq);
     const kept = [...this.#output.entries(), ...this.#others.entries()].filter(({ seq }) => seq > after);
     kept.sort((a, b) => a.seq - b.seq);
     const texts = kept.flatMap(({ seq, text }, at) => [...this.#gap(kept[at - 1]?.seq ?? after, seq - 1), text]);
@@ -71,6 +69,11 @@ export class EventLog {
     const gap = { type: "session.gap", sessionId: this.#sessionId, from: after + 1, to };
     return after < to ? [notification(gap)] : [];
   }
+}
+
+export function checkAfter(after: number, last: number): void {
+  if (after > last)
+    throw new GuesthouseError("invalid_argument", `"after" is ${after}, but the last event is ${last}.`);
 }
 
 /** The latest entries that fit a size. */

@@ -1,7 +1,10 @@
+import { posix } from "node:path";
+import { teller } from "../../../sync/notices.ts";
 import { type CreateContext, createEnvironment, type Environment, type EnvironmentOptions } from "../../create.ts";
 import { digest } from "../../environment/digest.ts";
 import { GuesthouseError, hasCode, messageOf } from "../../environment/errors.ts";
 import type { Session as Live } from "../../environment/lifecycle.ts";
+import { pathBelow, resolvePath } from "../../environment/paths.ts";
 import { cwdOf, type ShellState, toRaw } from "../../environment/shell/state.ts";
 import type { Descriptor } from "./descriptor.ts";
 import type { Ready } from "./protocol/events.ts";
@@ -36,8 +39,14 @@ export class SessionSandbox {
     this.#live = live;
   }
 
-  get cwd(): string {
-    return cwdOf(this.#live.state);
+  /** The current folder. Inside the work folder it is relative, as the next sandbox's can have another name. */
+  get lastFolder(): string {
+    const cwd = cwdOf(this.#live.state);
+    return this.environment.workFolder === null ? cwd : (pathBelow(this.#workFolder, cwd) ?? cwd);
+  }
+
+  get #workFolder(): string {
+    return resolvePath(this.environment.workFolder ?? ".", this.#live.driver.target);
   }
 
   get place(): string {
@@ -50,15 +59,18 @@ export class SessionSandbox {
     return {
       backend: backend.name,
       isolates: backend.isolates,
-      cwd: this.cwd,
+      cwd: cwdOf(this.#live.state),
       fork: this.#live.sandbox.snapshot ? "copied" : sharesFiles ? "shared" : null,
       taskId: options.persistent ? (options.taskId ?? null) : null,
     };
   }
 
-  async seed(): Promise<Seed> {
+  async seed(signal: AbortSignal): Promise<Seed> {
     const { fork, backend } = this.describe();
-    if (fork === "copied") return { snapshot: await this.environment.snapshot() };
+    if (fork === "copied") {
+      await this.sync(signal);
+      return { snapshot: await this.environment.snapshot() };
+    }
     if (fork === "shared") return { snapshot: null, state: this.#live.state };
     throw new GuesthouseError(
       "unsupported",
@@ -66,12 +78,29 @@ export class SessionSandbox {
     );
   }
 
+  /**
+   * Syncs now, where otherwise the next call would. A resumed session's last folder may be a synced one. A fork has
+   * no baseline until then, so it would take the host's later changes for conflicts, and bring deleted files back.
+   */
+  async sync(signal: AbortSignal): Promise<void> {
+    const { environment } = this;
+    const tell = teller(environment);
+    try {
+      tell(await environment.sync.push({ signal }));
+      tell(await environment.sync.pull({ signal }));
+    } catch (error) {
+      signal.throwIfAborted();
+      environment.warn(`The folders could not be synced: ${messageOf(error)}`);
+    }
+  }
+
   adopt(state: ShellState): void {
     this.#live.state = state;
   }
 
   /** Goes back to the folder of an earlier process, if that is still there. */
-  async returnTo(cwd: string): Promise<void> {
+  async returnTo(lastFolder: string): Promise<void> {
+    const cwd = posix.resolve(this.#workFolder, lastFolder);
     try {
       await this.#live.driver.files.stat(cwd);
       this.adopt({ ...this.#live.state, cwd: toRaw(cwd) });
@@ -103,7 +132,7 @@ export class SessionSandbox {
   }
 }
 
-function optionsFor(id: string, { settings, snapshot, forkedFrom }: Descriptor, configured: EnvironmentOptions) {
+function optionsFor(id: string, { settings, snapshot, forkedFrom, place }: Descriptor, configured: EnvironmentOptions) {
   const { network, deny } = settings;
   const { policy, persistent, taskId } = configured;
   return {
@@ -112,6 +141,7 @@ function optionsFor(id: string, { settings, snapshot, forkedFrom }: Descriptor, 
     ...(deny && { policy: { ...policy, deny: [...(policy?.deny ?? []), ...deny] } }),
     // Sessions run side by side, so each needs a sandbox of its own, unless the config names the one to use.
     ...(persistent && (taskId === undefined || forkedFrom !== null) && { taskId: `session-${id}` }),
-    ...(snapshot && { snapshot }),
+    // A killed server leaves a fork's snapshot, which a resume must not pass off as the session's files.
+    ...(snapshot && (persistent || place === null) && { snapshot }),
   } as EnvironmentOptions;
 }

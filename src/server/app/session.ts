@@ -18,6 +18,9 @@ import type { Setup } from "./setup.ts";
 
 export type EndReason = Extract<SessionEvent, { type: "session.closed" }>["reason"];
 
+/** What became of the files and the shell state. */
+type Carried = Pick<Ready, "files" | "shell">;
+
 export interface SessionParts {
   setup: Setup;
   lease: Lease;
@@ -43,6 +46,8 @@ export class Session {
   #descriptor: Descriptor;
   #registered: string[] = [];
   #ending = false;
+  /** From its opening, until a client has been there to hear of it. */
+  #untold: Carried | undefined;
 
   constructor({ setup, lease, descriptor, sandbox, feed, idle }: SessionParts) {
     this.id = lease.id;
@@ -54,7 +59,7 @@ export class Session {
     this.#idle = idle;
     this.#descriptor = descriptor;
     this.#toolNames = allowedTools(descriptor.settings);
-    this.calls = new Calls(setup.quotas.maxCalls, lease.openCalls, {
+    this.calls = new Calls(setup.quotas.maxCalls, [...lease.closedCalls, ...lease.openCalls], {
       // Stored first, so that whatever has started is known after a crash.
       admit: (call) => {
         lease.openCall(call.callId);
@@ -62,10 +67,11 @@ export class Session {
       },
       run: (call, signal) => this.#run(call, signal),
       report: (callId, result) => this.#report(callId, result),
+      forget: (callId) => this.#orWarn(() => lease.forgetCall(callId)),
     });
     const { guest, capabilities } = setup;
     this.#toolbox = new Toolbox(sandbox.environment, { session: this.id, guest, capabilities });
-    this.#save({ place: sandbox.place, cwd: sandbox.cwd });
+    this.#save({ place: sandbox.place, cwd: sandbox.lastFolder });
     for (const callId of lease.openCalls) this.#report(callId, failed(cutOff()));
   }
 
@@ -78,8 +84,10 @@ export class Session {
   }
 
   /** Gives the session to a client, with the events that it has missed and then the state of things. */
-  welcome(client: Attendant, after: number, carried: Pick<Ready, "files" | "shell">): Ready {
+  welcome(client: Attendant, after: number, opened = this.#untold): Ready {
     this.feed.attach(client, after);
+    this.#untold = client.gone.aborted ? opened : undefined;
+    const carried: Carried = opened ?? { files: "kept", shell: "kept" };
     const ready = {
       type: "session.ready" as const,
       ...this.sandbox.describe(),
@@ -133,8 +141,9 @@ export class Session {
     this.feed.emit({ type: "tool.result", callId, ...result });
     this.#orWarn(() => {
       // Nobody has heard this result, and the events are about to be lost, so the next server must end the call.
-      if (!this.#ending || this.feed.client) this.#lease.closeCall(callId);
-      if (this.sandbox.cwd !== this.#descriptor.cwd) this.#save({ cwd: this.sandbox.cwd });
+      if (!this.#ending || this.feed.client) this.#lease.closeCall(callId, this.feed.seq);
+      const cwd = this.sandbox.lastFolder;
+      if (cwd !== this.#descriptor.cwd) this.#save({ cwd });
     });
   }
 

@@ -10,7 +10,7 @@ import type { Lease } from "../../records/sessions.ts";
 import { debug } from "../../telemetry/activity.ts";
 import type { Attendant } from "./attendant.ts";
 import { type Descriptor, descriptorSchema, newDescriptor } from "./descriptor.ts";
-import { EventLog } from "./event-log.ts";
+import { checkAfter, EventLog } from "./event-log.ts";
 import { Feed } from "./feed.ts";
 import type { Ready } from "./protocol/events.ts";
 import type { Result } from "./protocol/methods.ts";
@@ -50,9 +50,10 @@ export class Sessions {
   resume(id: string, after: number, client: Attendant): Promise<Ready> {
     return this.#inTurn(id, async () => {
       const open = this.#open.get(id);
-      if (open) return open.session.welcome(client, after, { files: "kept", shell: "kept" });
+      if (open) return open.session.welcome(client, after);
       const lease = this.setup.store.take(id);
       try {
+        checkAfter(after, lease.seq);
         const descriptor = validate(descriptorSchema, lease.descriptor, `descriptor of ${id}`, "unsupported");
         const session = await this.#wake(lease, descriptor);
         const files = session.sandbox.place === descriptor.place ? "kept" : "lost";
@@ -69,7 +70,7 @@ export class Sessions {
     return this.#inTurn(forkedFrom, () =>
       this.#inTurn(id, async () => {
         this.#checkRoom();
-        const { snapshot, state } = await sandbox.seed();
+        const { snapshot, state } = await sandbox.seed(this.#stop.signal);
         const descriptor = newDescriptor({ settings: { ...settings, label }, forkedFrom, snapshot });
         const session = await this.#create(id, descriptor, state).catch(async (error: unknown) => {
           if (snapshot) await sandbox.removeSnapshot(snapshot.id);
@@ -147,6 +148,7 @@ export class Sessions {
     try {
       using _ = await this.#starting.enter(this.#stop.signal);
       sandbox = await SessionSandbox.open(id, descriptor, configured, { signal: this.#stop.signal, onWarning });
+      if (descriptor.forkedFrom !== null || descriptor.cwd !== null) await sandbox.sync(this.#stop.signal);
       if (state) sandbox.adopt(state);
       else if (descriptor.cwd !== null) await sandbox.returnTo(descriptor.cwd);
       const session = new Session({ setup, lease, descriptor, sandbox, feed, idle });

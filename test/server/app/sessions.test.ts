@@ -1,11 +1,15 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { DockerEnvironment } from "../../../backends/docker/index.ts";
+import { SessionStore } from "../../../src/records/sessions.ts";
+import { Calls } from "../../../src/server/app/calls.ts";
+import { Connection } from "../../../src/server/app/connection.ts";
+import { newDescriptor } from "../../../src/server/app/descriptor.ts";
 import { EventLog } from "../../../src/server/app/event-log.ts";
 import { describeWith, lab } from "../../support/lab.ts";
-import { isRunning } from "../../support/processes.ts";
-import { overStdio, until } from "./support.ts";
+import { isRunning, temporaryFolder } from "../../support/processes.ts";
+import { overStdio, sessionsOf, until } from "./support.ts";
 
 async function nextServer(options: object) {
   const server = await overStdio(options);
@@ -43,6 +47,97 @@ test("a later server resumes a session with its folder and its numbers, having s
 
   await wire.ask("session.close", { sessionId });
   await expect(wire.ask("session.resume", { sessionId })).rejects.toMatchObject({ data: { code: "not_found" } });
+});
+
+test("a call that is sent again after a suspension does not run again", async () => {
+  const { wire } = await overStdio();
+  const sessionId = await wire.start();
+  const call = { sessionId, callId: "once", name: "execute", arguments: { command: "true" } };
+  await wire.ask("tool.call", call);
+  await wire.event("tool.result");
+  await wire.ask("session.suspend", { sessionId });
+  await wire.ask("session.resume", { sessionId });
+  expect(await wire.ask("tool.call", call)).toEqual({ callId: "once", repeated: true });
+  expect(wire.events("tool.result")).toHaveLength(1);
+});
+
+test("the ids of all but the last thousand calls are forgotten", async () => {
+  const steps = { admit: vi.fn(), run: async () => ({}), report: vi.fn(), forget: vi.fn() };
+  const calls = new Calls(
+    1,
+    Array.from({ length: 1001 }, (_, at) => `c${at}`),
+    steps,
+  );
+  calls.start({ callId: "new" });
+  await calls.cancelAll();
+  expect(steps.forget.mock.calls).toEqual([["c0"], ["c1"]]);
+  expect(calls.start({ callId: "c2" }).repeated).toBe(true);
+});
+
+test("a resume that fails, or whose client has gone, does not hide that the shell is new", async () => {
+  const { wire, sessions } = await overStdio();
+  const sessionId = await wire.start();
+  await wire.ask("session.suspend", { sessionId });
+  await expect(wire.ask("session.resume", { sessionId, after: 999 })).rejects.toMatchObject({ code: -32602 });
+  expect(sessions.list(1, 0)).toMatchObject([{ state: "suspended" }]);
+  await sessions.resume(sessionId, 0, { gone: AbortSignal.abort() });
+  expect((await wire.ask("session.resume", { sessionId })).shell).toBe("new");
+  expect((await wire.ask("session.resume", { sessionId })).shell).toBe("kept");
+});
+
+test("a server whose lock file was deleted takes no call, and leaves the lease to its successor", async () => {
+  const first = await overStdio();
+  const sessionId = await first.wire.start();
+  rmSync(`${first.folder}/state/records.writers`, { recursive: true });
+  const { wire } = await nextServer({ folder: first.folder });
+  await wire.ask("session.resume", { sessionId });
+  await expect(first.wire.begin(sessionId, "true")).rejects.toMatchObject({ data: { code: "in_use" } });
+  await first.wire.ask("session.close", { sessionId });
+  expect((await wire.ask("session.list")).sessions).toMatchObject([{ sessionId, state: "open" }]);
+});
+
+test("a session is forgotten after 30 days, unless it is open", async () => {
+  const folder = await temporaryFolder();
+  using store = await SessionStore.open(folder, "tests");
+  const madeDaysAgo = (id: string, days: number) => {
+    const time = Date.now() - days * 86_400_000;
+    using _ = vi.spyOn(Date, "now").mockReturnValue(time);
+    const lease = store.create(id, {});
+    if (id !== "open") lease.release();
+  };
+  for (const [id, days] of Object.entries({ recent: 29, old: 31, open: 32 })) madeDaysAgo(id, days);
+  using later = await SessionStore.open(folder, "tests");
+  expect(later.list(9, 0).map(({ id }) => id)).toEqual(["recent", "open"]);
+});
+
+test("a connection with too much unanswered is refused more, until it has its answers", async () => {
+  const { sessions } = await sessionsOf();
+  const answers = [];
+  const write = (text, done) => done(answers.push(JSON.parse(text)));
+  const connection = new Connection(sessions, { write, drop: expect.unreachable });
+  const send = (id, method, params) =>
+    connection.receive(Buffer.from(JSON.stringify({ jsonrpc: "2.0", id, method, params })));
+  send(0, "initialize", { protocolVersion: 1 });
+  for (let id = 1; id < 4200; id++) send(id, "session.list");
+  await connection.answered();
+  send(4200, "session.list");
+  await connection.answered();
+  const codeOf = (id) => answers.find((answer) => answer.id === id).error?.code;
+  expect([4000, 4199, 4200].map(codeOf)).toEqual([undefined, -32001, undefined]);
+});
+
+test("a resumed session is back in its synced folder, though its sandbox is new", async () => {
+  const host = await temporaryFolder();
+  mkdirSync(`${host}/sub`);
+  writeFileSync(`${host}/sub/file`, "");
+  const { wire } = await overStdio({
+    environment: { backend: "command", argv: ["env"], cwd: undefined, sync: [{ host }] },
+  });
+  const sessionId = await wire.start();
+  await wire.run(sessionId, "cd sub");
+  await wire.ask("session.suspend", { sessionId });
+  const { cwd, files } = await wire.ask("session.resume", { sessionId });
+  expect([cwd, files]).toEqual([expect.stringMatching(/\/sub$/), "lost"]);
 });
 
 test("a fork on local shares the files, and has a copy of the shell state", async () => {
@@ -123,6 +218,28 @@ describeWith("docker", "on Docker", () => {
     expect(await isListed()).toBe(true);
     await wire.ask("session.close", { sessionId });
     expect(await isListed()).toBe(false);
+  });
+
+  test("a fork takes the host's changes to a synced folder, and puts no old file back", async () => {
+    const host = await temporaryFolder();
+    for (const name of ["before", "after", "gone"]) writeFileSync(`${host}/${name}`, "old");
+    const { wire } = await overStdio({ environment: { ...docker, sync: [{ host }] } });
+    const parent = await wire.start();
+    await wire.run(parent, "true");
+    writeFileSync(`${host}/before`, "newer");
+    const { sessionId } = await wire.ask("session.fork", { sessionId: parent });
+    writeFileSync(`${host}/after`, "newest");
+    rmSync(`${host}/gone`);
+    expect((await wire.run(sessionId, "cat *")).data.output).toBe("newestnewer");
+    expect(readdirSync(host)).toEqual(["after", "before"]);
+  });
+
+  test("a fork that a killed server left is resumed though its snapshot has been removed", async () => {
+    const { wire, sessions } = await nextServer({ environment: docker });
+    const snapshot = { version: 1, backend: "docker", id: `guesthouse-snapshot:v1-${"0".repeat(16)}` };
+    const left = newDescriptor({ settings: {}, forkedFrom: "parent", snapshot, place: "a container" });
+    sessions.setup.store.create("fork", left).release();
+    expect((await wire.ask("session.resume", { sessionId: "fork" })).files).toBe("lost");
   });
 
   test("a persistent session has its files again in a later server", async () => {
