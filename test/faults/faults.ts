@@ -55,7 +55,7 @@ export const fillSandbox: Fault = {
   name: "the sandbox's disk fills",
   atOnce: true,
   during: ["command", "push", "Run"],
-  says: /No space left/,
+  says: /No space left (in the sandbox|on device)/,
   strike: ({ server, dice }) => server.machine.fill(DISK, dice.below(400_000)),
 };
 
@@ -63,7 +63,7 @@ export const fillHost = (disk: keyof typeof DISKS, room: number, during: string[
   name: `the host's disk for ${disk} fills`,
   atOnce: true,
   during,
-  says: /no space left|disk is full/i,
+  says: { files: /on the host|on device/, state: /keep its state/, records: /disk is full/ }[disk],
   needsBaseline: disk === "state",
   strike: ({ user, dice }) => user.machine.fill(DISKS[disk], dice.below(room)),
 });

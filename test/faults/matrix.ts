@@ -26,22 +26,13 @@ export function useWorld(startServer: (folder: string) => Promise<Server>) {
   return world;
 }
 
-/** Every fault during every activity, once for each seed. */
-export function testFaults(world: World, faults: Fault[]) {
-  const counts = new Map<string, number>();
-  for (const fault of faults) {
-    for (const activity of fault.during ?? [...Object.keys(ACTIVITIES), "cleanup"]) {
-      test.each(SEEDS)(
-        `nothing is harmed or left when ${fault.name} during a ${activity} (FAULT_SEED=%i)`,
-        async (seed) => {
-          const ending = await playRound(world, fault, activity, diceFor(`${seed} ${fault.name} ${activity}`));
-          const row = `${fault.name} | ${activity} | ${ending}`;
-          counts.set(row, (counts.get(row) ?? 0) + 1);
-        },
-      );
-    }
+/** The fault during each activity, once for each seed. Without FAULT_ROUNDS there is time only for those in `sample`. */
+export function testFault(world: World, fault: Fault, sample: string[]) {
+  const all = fault.during ?? [...Object.keys(ACTIVITIES), "cleanup"];
+  for (const activity of process.env.FAULT_ROUNDS ? all : sample) {
+    test.for(SEEDS)(`all holds when ${fault.name} during a ${activity} (FAULT_SEED=%i)`, async (seed, { annotate }) => {
+      const ending = await playRound(world, fault, activity, diceFor(`${seed} ${fault.name} ${activity}`));
+      await annotate(`ended as ${ending}`);
+    });
   }
-  afterAll(() => {
-    if (process.env.FAULT_ROUNDS) console.log([...counts].map((row) => row.join(" | ")).join("\n"));
-  });
 }

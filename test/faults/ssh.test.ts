@@ -1,14 +1,16 @@
 import { describeWith } from "../support/lab.ts";
 import { cut, fillHost, fillSandbox, freeze, killResident, restart } from "./faults.ts";
-import { testFaults, useWorld } from "./matrix.ts";
+import { testFault, useWorld } from "./matrix.ts";
 import { startSshd } from "./servers.ts";
 
 describeWith("ssh", "on SSH", () => {
   const world = useWorld(startSshd);
-  testFaults(world, [
-    ...[cut, freeze, killResident, restart, fillSandbox],
-    fillHost("files", 400_000, ["pull", "Run"]),
-    fillHost("state", 4097, ["push", "pull"]),
-    fillHost("records", 20_000, ["command", "pull", "Run"]),
-  ]);
+  testFault(world, cut, ["push", "pull", "Run"]);
+  testFault(world, freeze, ["command", "pull", "Run", "cleanup"]);
+  testFault(world, killResident, ["push", "pull", "cleanup"]);
+  testFault(world, restart, ["command", "push", "Run"]);
+  testFault(world, fillSandbox, ["command", "push"]);
+  testFault(world, fillHost("files", 400_000, ["pull", "Run"]), ["pull", "Run"]);
+  testFault(world, fillHost("state", 4097, ["push", "pull"]), ["pull"]);
+  testFault(world, fillHost("records", 20_000, ["command", "pull", "Run"]), ["command", "Run"]);
 });
