@@ -36,6 +36,22 @@ gh_find_memory_events() {
   done
 }
 
+gh_has_other_owner() {
+  for gh_owner in "$gh_memory"/owner-*; do
+    [ -e "$gh_owner" ] && [ "${gh_owner##*-}" != "$gh_driver_tag" ] && return
+  done
+  return 1
+}
+
+# After a frozen link, what the last driver started still runs, though the host has given up on it.
+gh_take_over() {
+  gh_follows=false
+  if gh_has_other_owner; then gh_follows=true; fi
+  rm -f "$gh_memory"/owner-*
+  true >"$gh_memory/owner-$gh_driver_tag" || gh_refuse
+  if "$gh_follows"; then gh_end_tree "$gh_environment_tag"; fi
+}
+
 # Describes the sandbox. The arguments are the Pythons to try.
 gh_hello() {
   for gh_tool in base64 cat cut dd env grep head mkdir mkfifo mv rm sed sleep tail tr uname wc; do
@@ -46,9 +62,8 @@ gh_hello() {
   # That may be full instead, so this call and the lifeline write only empty files.
   gh_memory=$(gh_first_writable /dev/shm "${gh_disk%/*}")/$gh_name
   gh_make_private "$gh_memory" || gh_refuse
-  rm -f "$gh_memory"/owner-*
-  true >"$gh_memory/owner-$gh_driver_tag" || gh_refuse
   gh_limit=$(gh_find_limit 2>/dev/null)
+  gh_take_over
   set -- "$(gh_find_program bash || gh_find_program sh)" ~ "$(pwd -P)" "$(uname -s)" \
     "$(gh_find_python "$@" 2>/dev/null </dev/null)" "$gh_disk" "$gh_memory" "$gh_limit" \
     "$(gh_find_memory_events 2>/dev/null)"
@@ -73,10 +88,7 @@ gh_close() {
 # After a frozen link, the host connects a new driver, and the folders are then that one's.
 gh_abandon() {
   gh_end_tree "$gh_driver_tag"
-  for gh_owner in "$gh_memory"/owner-*; do
-    [ -e "$gh_owner" ] && [ "${gh_owner##*-}" != "$gh_driver_tag" ] && exit
-  done
-  gh_close "$@"
+  gh_has_other_owner || gh_close "$@"
   exit
 }
 
@@ -104,7 +116,9 @@ gh_beat() {
 
 # Counting checks, not time, forgives a sandbox that was itself paused.
 gh_watch_silence() {
-  trap - TERM
+  trap exit TERM
+  # A successor ends this watcher, and the lifeline must not stay on unwatched.
+  trap 'gh_has_other_owner && kill -s USR1 $$' EXIT
   gh_tag "$gh_own_tag"
   gh_silent=0
   while [ "$gh_silent" -le 8 ]; do

@@ -87,7 +87,7 @@ async function open(stage: Stage, fault: Fault, activity: string): Promise<Stage
   const choices = { command: [[], [], named, usual], Run: [[]] }[activity] ?? [named, usual];
   const sync = fault.needsBaseline ? named : dice.pick(choices);
   const options = { ...server.options(relay.address), ...fault.options, sync, records: { folder: DISKS.records } };
-  const remote = (await user.must("open", { ...options, ...SETTINGS }, { path: FOLDER, write: true })) ?? "";
+  const remote = (await user.must("open", { ...SETTINGS, ...options }, { path: FOLDER, write: true })) ?? "";
   await user.must("execute", "export KEPT=yes; (trap '' HUP; setsid sleep 300 >/dev/null 2>&1 &)");
 
   const folders = {

@@ -7,6 +7,8 @@ describeWith("ssh", "on SSH", () => {
   const world = useWorld(startSshd);
   testFault(world, cut, ["push", "pull", "Run"]);
   testFault(world, freeze, ["command", "pull", "Run", "cleanup"]);
+  const oneShot = { name: "the one-shot driver's link freezes", options: { linkTimeoutMs: 4000, driver: "one-shot" } };
+  testFault(world, { ...freeze, ...oneShot, during: ["push"] }, ["push"]);
   testFault(world, killResident, ["push", "pull", "cleanup"]);
   testFault(world, restart, ["command", "push", "Run"]);
   testFault(world, fillSandbox, ["command", "push"]);

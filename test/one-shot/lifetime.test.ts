@@ -64,6 +64,7 @@ test("a sandbox that stops answering fails the call, and the next one reconnects
   try {
     await expect(call).rejects.toThrow(/stopped answering/);
     await env.execute("sleep 300 & echo $! > later");
+    expect(isRunning(pid)).toBe(false);
   } finally {
     process.kill(lifeline, "SIGCONT");
   }
