@@ -28,11 +28,12 @@ export interface Call {
 
 function command({ user, dice, folders }: Scene): Call {
   const id = dice.bytes(8).toString("hex");
-  const stdin = dice.bytes(600_000);
+  const pieces = Array.from({ length: 10 }, () => dice.bytes(50_000));
+  const stdin = Buffer.concat(pieces);
   const before = digestsOf(folders.host);
   const text = `echo ${id} >>${LEDGER}/ran; sleep 300 >/dev/null & cat`;
   return {
-    perform: () => user.attempt("execute", text, { stdin, encoding: "buffer", maxOutputBytes: 400_000 }),
+    perform: () => user.attempt("converse", text, pieces, { maxOutputBytes: 400_000 }),
     verifyOnce({ value, error }) {
       const times = fs.readFileSync(`${folders.ledger}/ran`, "utf8").split(id).length - 1;
       expect(value ? [1] : error.retryable ? [0] : [0, 1]).toContain(times);
@@ -71,6 +72,8 @@ function pull({ user, folders, disposable, rewrite }: Scene): Call {
 const PROGRAM = `
 import pathlib
 shop.charge(id=inputs["id"])
+for _ in range(6):
+    workspace.list_files()
 for path in pathlib.Path().glob("*/*"):
     data = path.read_bytes()
     path.write_bytes(data[1:] + data[:1])

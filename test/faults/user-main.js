@@ -1,5 +1,6 @@
 // A user's program, which a test drives by messages. An unhandled rejection ends it, as it would any other.
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { PassThrough } from "node:stream";
 import { createEnvironment, GuesthouseError, Host } from "guesthouse";
 import "ssh2"; // It opens /dev/urandom as it loads.
 import { z } from "zod";
@@ -17,6 +18,20 @@ const actions = {
     return env.sync.mappings[0]?.remote;
   },
   execute: (command, options) => env.execute(command, options),
+  /** Sends each piece once the last has been echoed, so that the command is running for most of the traffic. */
+  converse(command, pieces, options) {
+    const stdin = new PassThrough();
+    let awaited = 0;
+    const onStdout = (echo) => {
+      awaited -= echo.length;
+      if (awaited > 0) return;
+      awaited = pieces[0]?.length;
+      if (awaited) stdin.write(pieces.shift());
+      else stdin.end();
+    };
+    onStdout("");
+    return env.execute(command, { ...options, stdin, onStdout, encoding: "buffer" });
+  },
   push: () => env.sync.push(),
   pull: () => env.sync.pull(),
   run: (request) => host.run(request),
