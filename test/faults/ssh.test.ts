@@ -8,7 +8,8 @@ describeWith("ssh", "on SSH", () => {
   testFault(world, cut, ["push", "pull", "Run"]);
   testFault(world, freeze, ["command", "pull", "Run", "cleanup"]);
   const oneShot = { name: "the one-shot driver's link freezes", options: { linkTimeoutMs: 4000, driver: "one-shot" } };
-  testFault(world, { ...freeze, ...oneShot, during: ["push"] }, ["push"]);
+  // Later in a call, a bare `sh` may be waiting for its script. That has no tag yet, and stays as its session does.
+  testFault(world, { ...freeze, ...oneShot, atOnce: true, during: ["push"] }, ["push"]);
   testFault(world, killResident, ["push", "pull", "cleanup"]);
   testFault(world, restart, ["command", "push", "Run"]);
   testFault(world, fillSandbox, ["command", "push"]);
