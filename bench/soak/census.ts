@@ -10,9 +10,11 @@ interface Process extends Census {
   parent: number;
 }
 
-/** This process and its children. */
+/** This process. Its children are only counted, since one is the TypeScript loader's, which starts threads at will. */
 export function hostCensus(): Census {
-  return sum(listProcesses("/proc", ({ pid, parent }) => pid === process.pid || parent === process.pid));
+  const family = listProcesses("/proc", ({ pid, parent }) => pid === process.pid || parent === process.pid);
+  const { processes, zombies } = sum(family);
+  return { ...sum(family.filter(({ pid }) => pid === process.pid)), processes, zombies };
 }
 
 /** All of a container's processes. It reads the container's /proc from outside, so it starts nothing there. */
