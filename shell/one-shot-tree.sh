@@ -59,6 +59,23 @@ gh_end_tree() {
   wait "$gh_grace"
 } 2>/dev/null
 
+# Sends the sizes of the job's files, and its processes with their CPU time and the bytes that they have moved.
+gh_activity() {
+  gh_living=
+  gh_find_tree "$gh_job_tag"
+  # shellcheck disable=SC2012
+  gh_counts=$({
+    ls -ln "$gh_job"
+    for gh_pid in $gh_living; do
+      echo "$gh_pid"
+      [ -r /proc/self/stat ] || ps -o time= -p "$gh_pid"
+      sed 's/.*) //' "/proc/$gh_pid/stat" | cut -d ' ' -f 12-15
+      cat "/proc/$gh_pid/io"
+    done
+  } | LC_ALL=C tr -cs 0-9 ' ')
+  printf %s "$gh_counts" | gh_send end "${#gh_counts}"
+} 2>/dev/null
+
 # The flag stops a job that has not started yet.
 gh_cancel() {
   gh_make_private "${gh_job%/*}" && true >"$gh_job.cancelled"

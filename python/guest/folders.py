@@ -51,7 +51,7 @@ def write(call: Call) -> None:
 def list_files(call: Call) -> None:
     """Sends each path with a NUL after it."""
     with _open(call, _FOLDER) as fd:
-        for parent, _, names, _ in os.fwalk(".", dir_fd=fd):
+        for parent, _, names, _ in call.advancing(os.fwalk(".", dir_fd=fd)):
             call.check()
             folder: str = os.path.join(call.params["path"], parent)
             call.write(b"".join(os.fsencode(os.path.normpath(os.path.join(folder, name))) + b"\0" for name in names))

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import struct
+import sys
 import threading
+import time
 from collections import deque
-from typing import Any, Callable
+from typing import Any, Callable, Generator, Iterable, Iterator, TypeVar
 
 from resident import channel as wire
 from resident.channel import FRAME_COST, WINDOW, Channel
 
 CHUNK = 256 << 10
+_REPORT_SECONDS = 0.1
+
+Item = TypeVar("Item")
 
 
 class Cancelled(Exception):
@@ -36,6 +42,7 @@ class Call:
         self._credit = WINDOW
         self._owed = 0
         self._host_gone = False
+        self._reported_at = time.monotonic()
 
     def read(self) -> bytes:
         """Returns the next piece of input, or nothing at its end. Raises Cancelled if it was cut short."""
@@ -89,6 +96,26 @@ class Call:
     def check(self) -> None:
         if self.cancelled:
             raise Cancelled
+
+    def advance(self) -> None:
+        """Marks a step of work that sends nothing. The host gives up on a call that shows no progress."""
+        if (now := time.monotonic()) - self._reported_at > _REPORT_SECONDS:
+            self._reported_at = now
+            self._send(wire.CREDIT, struct.pack("!I", 0))
+
+    def advancing(self, items: Iterable[Item]) -> Iterator[Item]:
+        for item in items:
+            self.advance()
+            yield item
+
+    @contextlib.contextmanager
+    def advancing_in_library(self) -> Generator[None, None, None]:
+        """For a loop that is not ours, as in `shutil.rmtree`: each function that this thread calls is a step."""
+        sys.setprofile(lambda _frame, _event, _argument: self.advance())
+        try:
+            yield
+        finally:
+            sys.setprofile(None)
 
     def finish(self, value: object, body: bytes = b"", kind: int = wire.RESULT) -> None:
         """Ends the call. Returning from the operation does the same; call this to go on working afterwards."""

@@ -51,7 +51,7 @@ def write(call: Call) -> None:
     try:
         _stage(call, staged, stat.S_IMODE(old.st_mode) if old and mode is None else mode)
         if in_place or not _try_to_replace(staged, path):
-            shutil.copyfile(staged, path)
+            _overwrite(call, staged, path)
             if mode is not None:
                 os.chmod(path, mode)
     except OSError as error:
@@ -83,7 +83,8 @@ def remove(call: Call) -> None:
     if not stat.S_ISDIR(os.lstat(path).st_mode):
         os.unlink(path)
     elif call.params["recursive"]:
-        shutil.rmtree(path)
+        with call.advancing_in_library():
+            shutil.rmtree(path)
     else:
         os.rmdir(path)
 
@@ -97,6 +98,11 @@ def _stage(call: Call, path: str, mode: int | None) -> None:
             os.fchmod(fd, mode)
     finally:
         os.close(fd)
+
+
+def _overwrite(call: Call, staged: str, path: str) -> None:
+    with open(staged, "rb") as source, open(path, "wb") as target:
+        target.writelines(call.advancing(iter(lambda: source.read(CHUNK), b"")))
 
 
 def _try_to_replace(staged: str, path: str) -> bool:

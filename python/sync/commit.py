@@ -20,7 +20,7 @@ _RACED = (errno.EEXIST, errno.ENOTEMPTY, errno.ENOENT)
 def commit(call: Call, root: bytes, steps: list[Step], stage: Stage) -> list[Outcome | None]:
     folder = _Folder(call, root)
     outcomes: list[Outcome | None] = []
-    for index, step in enumerate(steps):
+    for index, step in enumerate(call.advancing(steps)):
         made = stage.made.get(index)
         if index in stage.carriers:
             outcomes.append(outcomes[stage.carriers[index]] and made)

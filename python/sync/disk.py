@@ -108,6 +108,7 @@ def digest_file(call: Call, place: bytes) -> str | None:
         left = status.st_size
         while left > 0 and (data := os.read(fd, min(left, CHUNK))):
             call.check()
+            call.advance()
             digest.update(data)
             left -= len(data)
     finally:

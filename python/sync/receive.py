@@ -25,9 +25,10 @@ def receive(call: Call) -> list[object]:
     with writable(None if call.params["single"] else root):
         folder = _make_stage(parent, call)
         try:
-            stage = Stage(folder, steps)
+            stage = Stage(folder, call.advancing(steps))
             while (header := archive.header()).name != b"last":
-                stage.write(header, archive.body(header.size))
+                call.advance()
+                stage.write(header, call.advancing(archive.body(header.size)))
             # All steps are taken before any is reported, so that a link that breaks now cannot stop them halfway.
             outcomes = commit(call, root, steps, stage)
         finally:
@@ -39,7 +40,8 @@ def _make_stage(parent: bytes, call: Call) -> bytes:
     prefix: bytes = call.params["stage"].encode()
     for name in os.listdir(parent) if call.params["sweep"] else []:
         if name.startswith(prefix):
-            remove_tree(os.fsdecode(os.path.join(parent, name)))
+            with call.advancing_in_library():
+                remove_tree(os.fsdecode(os.path.join(parent, name)))
     stage = os.path.join(parent, prefix + os.urandom(4).hex().encode())
     os.mkdir(stage, 0o700)
     return stage

@@ -13,7 +13,7 @@ _BATCH = 500
 def send_list(call: Call, items: Iterable[object]) -> list[object]:
     """Sends full batches as lines of JSON. The rest is for the call's result, so a short list costs one frame."""
     batch: list[object] = []
-    for item in items:
+    for item in call.advancing(items):
         batch.append(item)
         if len(batch) == _BATCH:
             call.check()

@@ -22,7 +22,7 @@ def send(call: Call) -> list[object]:
 
 def _write_archive(call: Call, archive: Writer) -> None:
     root = root_of(call)
-    for index, path in call.params["files"]:
+    for index, path in call.advancing(call.params["files"]):
         if opened := open_file(join(root, path)):
             try:
                 _write_file(call, archive, index, *opened)
@@ -41,6 +41,7 @@ def _write_file(call: Call, archive: Writer, index: int, fd: int, status: os.sta
     left = size - len(data)
     while left > 0:
         call.check()
+        call.advance()
         data = os.read(fd, min(left, CHUNK))
         if not data:
             raise OSError(errno.ESTALE, "A file in the sandbox shrank while it was being sent")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Iterator, NamedTuple
+from typing import Any, Iterable, Iterator, NamedTuple
 
 from sync.archive import Header
 from sync.disk import Outcome, written
@@ -18,7 +18,7 @@ class Step(NamedTuple):
 class Stage:
     """Makes what each step puts. A new folder is built with all that it holds, so one rename puts it in place."""
 
-    def __init__(self, folder: bytes, steps: list[Step]) -> None:
+    def __init__(self, folder: bytes, steps: Iterable[Step]) -> None:
         self.places: list[bytes | None] = []
         # For a step inside a new folder: the step that made its parent.
         self.carriers: dict[int, int] = {}

@@ -21,6 +21,13 @@ export async function abortable<Result>(work: Promise<Result>, signal: AbortSign
   return await Promise.race([work, aborted.promise]);
 }
 
+/** Waits for `work` to end either way, and says whether it did so in time. */
+export async function settlesWithin(work: Promise<unknown>, limitMs: number): Promise<boolean> {
+  const late = deferred<false>();
+  using _ = after(limitMs, () => late.resolve(false));
+  return await Promise.race([Promise.allSettled([work]).then(() => true), late.promise]);
+}
+
 export interface Deferred<Value> {
   promise: Promise<Value>;
   resolve(value: Value): void;

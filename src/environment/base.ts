@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
-import { abortable } from "./abort.ts";
+import { abortable, settlesWithin } from "./abort.ts";
 import type { Backend, Hooks, Progress, Sandbox } from "./backend.ts";
+import { GuesthouseError } from "./errors.ts";
 import { checkCall, checkCommand, type ExecuteOptions, type ExecuteResult, execute } from "./execute.ts";
 import { type FileCall, Files } from "./files.ts";
 import { type AnyResult, chain, type ExecuteCall, type Interceptor, type SpawnCall } from "./interceptor.ts";
@@ -16,6 +17,10 @@ import { parseOptions, probeBackend } from "./settings.ts";
 import { takeSnapshot } from "./snapshot.ts";
 import { validate } from "./validate.ts";
 import { unavailableError } from "./verdict.ts";
+
+/** A backend may have to save a persistent sandbox's files before it lets go. */
+const RELEASE_TIMEOUT_MS = 600_000;
+const LATE_CLOSE_TIMEOUT_MS = 5000;
 
 export interface StartOptions {
   /** Gives up the start, and cleans the environment up. */
@@ -205,12 +210,35 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
   }
 
   async #close(): Promise<void> {
-    try {
-      await this.#ports.close();
-      await this.processes.endAll();
-      for (const interceptor of this.#interceptors.toReversed()) await interceptor.close?.();
-    } finally {
-      await this.#lifecycle.close();
+    const { cleanupGraceMs } = this.#options;
+    const windingDown = this.#windDown();
+    const inTime = await settlesWithin(windingDown, cleanupGraceMs);
+    if (!inTime) {
+      this.warn(
+        `Cleanup stopped waiting after ${cleanupGraceMs / 1000} s, so the last changes may not be on the host. ` +
+          "Raise cleanupGraceMs to wait longer.",
+      );
     }
+    const release = this.#lifecycle.close();
+    if (!(await settlesWithin(release, RELEASE_TIMEOUT_MS))) {
+      const message = "The backend did not end the sandbox in time. Look for it with `guesthouse ps`, and remove it.";
+      throw new GuesthouseError("timed_out", message);
+    }
+    // What was held up has now lost its link, so the interceptors behind it can close.
+    const isWoundDown = inTime || (await settlesWithin(windingDown, LATE_CLOSE_TIMEOUT_MS));
+    await release;
+    if (isWoundDown) await windingDown;
+  }
+
+  /** What must be done while the sandbox is still there. One interceptor's failure keeps no other open. */
+  async #windDown(): Promise<void> {
+    await this.#ports.close();
+    await this.processes.endAll();
+    const closings: Promise<void>[] = [];
+    for (const interceptor of this.#interceptors.toReversed()) {
+      closings.push((async () => interceptor.close?.())());
+      await Promise.allSettled(closings);
+    }
+    await Promise.all(closings);
   }
 }

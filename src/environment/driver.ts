@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Chunks } from "./input.ts";
 import type { Connection } from "./resident/connection.ts";
 import type { ShellState } from "./shell/state.ts";
 
@@ -9,6 +10,7 @@ export interface Driver {
   /** True once the link has broken or been closed. The environment then connects a new driver. */
   readonly closed: boolean;
   readonly files: DriverFiles;
+  readonly stallTimeoutMs: number;
   run(request: ShellRequest): Promise<ShellOutcome>;
   /** The resident, for work that is written in Python. Throws `unsupported` where there can be none. */
   resident(): Promise<Connection>;
@@ -35,10 +37,12 @@ export interface ShellRequest {
   state: ShellState;
   /** Start from the variables that the sandbox gives a new process, rather than from none. */
   inherit?: boolean;
-  stdin?: AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
+  stdin?: Chunks;
   mergeStderr?: boolean;
   /** Ends the command's whole process tree. */
   signal?: AbortSignal;
+  /** For a command of our own with no timeout: it throws `timed_out` once it has stopped advancing. */
+  mustAdvance?: boolean;
   /** The command is held back while a returned promise is pending. */
   onOutput?(stream: OutputStream, chunk: Buffer): void | Promise<void>;
   /**
@@ -72,11 +76,11 @@ export const fileInfoSchema = z.object({
 
 export type FileInfo = z.infer<typeof fileInfoSchema>;
 
-/** Every path is absolute. Failures carry Node's file error codes. */
+/** Every path is absolute. Failures carry Node's file error codes, or `timed_out` for a call that has stalled. */
 export interface DriverFiles {
   read(path: string, range: { offset: number; length: number }, onData: (chunk: Buffer) => void): Promise<void>;
   /** Creates the parent folders, and replaces the file only once all of `data` has arrived. */
-  write(path: string, data: AsyncIterable<Uint8Array> | Iterable<Uint8Array>, mode?: number): Promise<void>;
+  write(path: string, data: Chunks, mode?: number): Promise<void>;
   list(path: string): Promise<FileInfo[]>;
   stat(path: string): Promise<FileInfo>;
   remove(path: string, recursive: boolean): Promise<void>;

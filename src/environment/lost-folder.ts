@@ -1,6 +1,6 @@
 import { GuesthouseError } from "./errors.ts";
 import type { Session } from "./lifecycle.ts";
-import { resolvePath } from "./paths.ts";
+import { isWithin, resolvePath } from "./paths.ts";
 import { quote } from "./shell/quote.ts";
 import { cwdOf, emptyState } from "./shell/state.ts";
 
@@ -11,10 +11,11 @@ import { cwdOf, emptyState } from "./shell/state.ts";
 export async function reportLostWorkFolder({ sandbox, driver, state }: Session): Promise<void> {
   const cwd = cwdOf(state);
   const folders = (sandbox.disposableFolders ?? []).map((folder) => resolvePath(folder, driver.target));
-  const folder = folders.find((candidate) => `${cwd}/`.startsWith(`${candidate}/`));
+  const folder = folders.find((candidate) => isWithin(cwd, candidate));
   if (!folder) return;
   const command = `[ -d ${quote(folder)} ] || { mkdir -p ${quote(cwd)}; exit 1; }`;
-  if ((await driver.run({ command, state: emptyState(), inherit: true })).returncode === 0) return;
+  const { returncode } = await driver.run({ command, state: emptyState(), inherit: true, mustAdvance: true });
+  if (returncode === 0) return;
   throw new GuesthouseError(
     "sandbox_lost",
     `The work folder ${folder} was removed when the link broke, so nothing was run. Call again to go on in a new one, ` +

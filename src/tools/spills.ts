@@ -29,6 +29,7 @@ export class Spills {
       command: "cat",
       state: emptyState(),
       inherit: true,
+      mustAdvance: true,
       stdin: [Buffer.from(text)],
       budget: { bytes: 1, live: false },
     });

@@ -129,6 +129,7 @@ export class OneShotSide implements SandboxSide {
       command: `${readScript("sync")}root=${quote(fromRaw(root))}; (${call})`,
       state: emptyState(),
       inherit: true,
+      mustAdvance: true,
       pace: "bulk",
       ...options,
       onOutput(stream, chunk) {

@@ -1,21 +1,53 @@
 import { randomBytes } from "node:crypto";
-import { Readable } from "node:stream";
+import { addAbortSignal, Readable } from "node:stream";
+import type { Sandbox } from "../../src/environment/backend.ts";
 import { hasCode } from "../../src/environment/errors.ts";
 import type { Session } from "../../src/environment/lifecycle.ts";
 import { MAX_STAGED_INPUT_BYTES } from "../../src/environment/one-shot/job-script.ts";
+import { unlessStalled } from "../../src/environment/stall.ts";
 import { MiB } from "../../src/environment/units.ts";
-import type { Bytes } from "./archive.ts";
+import { type Bytes, streamOf } from "./archive.ts";
 
 /** Up to this much goes through the channel, where it fits in one write. */
 export const BULK_BYTES = MiB;
 
-/** A file in the sandbox through which an archive passes, where the backend's own file calls are the faster way. */
+type Bulk = NonNullable<Sandbox["bulk"]>;
+
+/**
+ * A file in the sandbox through which an archive passes, where the backend's own file calls are the faster way.
+ * An SDK may hold a whole transfer back, so each gets time for its size before it counts as stalled.
+ */
 export class Parcel implements AsyncDisposable {
   readonly path = `/tmp/guesthouse-sync-${randomBytes(8).toString("hex")}`;
   readonly #session: Session;
+  readonly #bulk: Bulk;
 
-  constructor(session: Session) {
+  constructor(session: Session, bulk: Bulk) {
     this.#session = session;
+    this.#bulk = bulk;
+  }
+
+  upload(archive: Bytes): Promise<void> {
+    return unlessStalled(this.#session.driver.stallTimeoutMs, undefined, (watch) => {
+      async function* counted(): Bytes {
+        for await (const chunk of archive) {
+          watch.allowFor(chunk.length);
+          yield chunk;
+        }
+      }
+      return this.#bulk.upload(this.path, Readable.from(watch.input(counted()) ?? [], { objectMode: false }));
+    });
+  }
+
+  download(bytes: number): Bytes {
+    return streamOf((write, signal) =>
+      unlessStalled(this.#session.driver.stallTimeoutMs, signal, async (watch) => {
+        watch.allowFor(bytes);
+        const deliver = watch.output(write);
+        for await (const chunk of addAbortSignal(watch.signal, await this.#bulk.download(this.path)))
+          await deliver(chunk);
+      }),
+    );
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
@@ -48,8 +80,8 @@ export async function deliver<Result>(
       head.push(next.value);
     }
     if (!bulk) return await use({ input: resume(head, rest) });
-    await using parcel = new Parcel(session);
-    await bulk.upload(parcel.path, Readable.from(resume(head, rest), { objectMode: false }));
+    await using parcel = new Parcel(session, bulk);
+    await parcel.upload(resume(head, rest));
     return await use({ parcel: parcel.path });
   } finally {
     await rest.return?.();

@@ -1,7 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import { abortable } from "../../src/environment/abort.ts";
+import { settlesWithin } from "../../src/environment/abort.ts";
 import { BoundedBytes } from "../../src/environment/bounded-bytes.ts";
+import { ask } from "../../src/environment/resident/ask.ts";
 import type { CallOptions } from "../../src/environment/resident/call.ts";
 import type { Connection } from "../../src/environment/resident/connection.ts";
 import { decodeLine, MAX_FRAME_BYTES, protocolError } from "../../src/environment/resident/frames.ts";
@@ -104,7 +105,7 @@ export class ResidentSide implements SandboxSide {
     if (!this.#settings.watch || this.#connection.closed) return;
     // The watches end with the resident in any case, so a sandbox that fails here must not fail or stall a cleanup.
     const closing = this.#ask("scan:close", {}, rowsSchema, { signal: undefined });
-    await Promise.allSettled([abortable(closing, AbortSignal.timeout(CLOSE_TIMEOUT_MS))]);
+    await settlesWithin(closing, CLOSE_TIMEOUT_MS);
   }
 
   async *#fetch(files: readonly Wanted[], bytes: number, compress: boolean): Bytes {
@@ -112,9 +113,9 @@ export class ResidentSide implements SandboxSide {
     const params = { files: files.map(({ index, path }) => [index, path]), compress };
     const { bulk } = session.sandbox;
     if (bulk && bytes > 4 * BULK_BYTES) {
-      await using parcel = new Parcel(session);
+      await using parcel = new Parcel(session, bulk);
       await this.#ask("send:send", { ...params, parcel: parcel.path }, rowsSchema);
-      yield* await bulk.download(parcel.path);
+      yield* parcel.download(bytes);
     } else {
       yield* streamOf((onData, signal) => this.#ask("send:send", params, rowsSchema, { onData, signal }));
     }
@@ -135,12 +136,9 @@ export class ResidentSide implements SandboxSide {
       if (bytes > maxListingBytes(limits)) throw tooManyEntries(limits.entries, "sandbox");
       for (const line of unfinished.lines(chunk)) add(decodeLine(line));
     };
-    const call = this.#connection.open(
-      `sync.${operation}`,
-      { id: this.#id, root, ...params },
-      { onData, signal: signal(), ...options },
-    );
-    const { value } = await call.result(lastBatchSchema);
+    const request = { id: this.#id, root, ...params };
+    const callOptions = { onData, signal: signal(), ...options };
+    const { value } = await ask(this.#connection, `sync.${operation}`, request, lastBatchSchema, callOptions);
     if (value === null) return null;
     add(value);
     return items;

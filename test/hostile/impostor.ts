@@ -10,7 +10,8 @@ const OUTCOME = { returncode: 0, interrupted: false, sameFunctions: false, spill
 /**
  * A sandbox that runs nothing, behind the real drivers. It starts as an honest one would, and then does what `script`
  * says: `boot` in place of the handshake, `hello` in place of the greeting, and `answer` for each later call. They
- * are generators of what it sends, and get a `Voice`.
+ * are generators of what it sends, and get a `Voice`. `activity` gives the one-shot driver's sign of silent work.
+ * `sandbox` adds to what the backend opens.
  */
 export class Impostor extends BaseEnvironment {
   workFolder = "/work";
@@ -18,17 +19,27 @@ export class Impostor extends BaseEnvironment {
   voices = [];
   /** Whether the host has asked for any call to stop. */
   wasCancelled = false;
+  warnings = [];
   #script;
   #commands = 0;
 
   constructor({ driver, channel = "bytes", options = {}, ...script }) {
     const backend = { ...LocalEnvironment.backend, name: "impostor", channel, isolates: true };
-    super(backend, { driver, network: true, autoSourceBashrc: false, ...options }, { onWarning: () => undefined });
+    super(
+      backend,
+      { driver, network: true, autoSourceBashrc: false, ...options },
+      { onWarning: (text) => this.warnings.push(text) },
+    );
     this.#script = script;
   }
 
   async open() {
-    return { id: "impostor", startProcess: async () => this.#start(), destroy: async () => undefined };
+    return {
+      id: "impostor",
+      startProcess: async () => this.#start(),
+      destroy: async () => undefined,
+      ...this.#script.sandbox,
+    };
   }
 
   #start() {
@@ -69,6 +80,7 @@ export class Impostor extends BaseEnvironment {
       if (text.includes("{ gh_hello "))
         voice.play(this.#script.hello ?? (() => [voice.record("hello", fields.join("\0"))]));
       else if (text.endsWith("gh_run; exit; }\n")) voice.play(this.#answer(() => [voice.ending()]));
+      else if (text === "gh_activity; exit\n") voice.say(voice.record("end", this.#script.activity?.()));
       else if (text === "beat\n") voice.say(voice.record("beat"));
       else if (/^(close|gh_cancel; exit)\n$|gh_say end; exit\n$/.test(text)) voice.say(voice.record("end"));
     }

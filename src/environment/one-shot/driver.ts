@@ -6,6 +6,7 @@ import type { Owner } from "../lifecycle.ts";
 import { linkClosed } from "../link-errors.ts";
 import { NoPythonError } from "../resident/boot.ts";
 import type { Connection } from "../resident/connection.ts";
+import { type StallWatch, unlessStalled } from "../stall.ts";
 import { oneShotFiles } from "./files.ts";
 import { disposableFolders, type Greeting, greet } from "./hello.ts";
 import { type JobContext, runJob } from "./job.ts";
@@ -20,6 +21,7 @@ export class OneShotDriver implements Driver {
   readonly kind = "one-shot";
   readonly target: Target;
   readonly files: DriverFiles;
+  readonly stallTimeoutMs: number;
   readonly #owner: Owner;
   readonly #sandbox: Sandbox;
   readonly #context: JobContext;
@@ -38,6 +40,7 @@ export class OneShotDriver implements Driver {
     this.#context = { transport, site, tags, kept: new KeptFiles(site), broken, closing };
     this.#resident = new ResidentOnDemand(owner, sandbox, (request) => this.run(request));
     this.target = site.target;
+    this.stallTimeoutMs = owner.options.stallTimeoutMs;
     this.files = oneShotFiles((request) => this.run(request), site.disk);
     const watcher = { isBusy: () => this.#running.size > 0, onBreak: (error: unknown) => this.#break(error) };
     if (transport.live) this.#lifeline = new Lifeline(reply, records, owner.options, watcher);
@@ -52,15 +55,16 @@ export class OneShotDriver implements Driver {
     return this.#closing.signal.aborted || this.#broken.signal.aborted;
   }
 
-  async run(request: JobRequest): Promise<ShellOutcome> {
-    this.#refuseIfClosed();
-    const outcome = runJob(this.#context, request);
-    this.#running.add(outcome);
-    try {
-      return await outcome;
-    } finally {
-      this.#running.delete(outcome);
-    }
+  run(request: JobRequest): Promise<ShellOutcome> {
+    if (!request.mustAdvance) return this.#run(request);
+    return unlessStalled(this.stallTimeoutMs, request.signal, (watch) => {
+      const watched = {
+        signal: watch.signal,
+        stdin: watch.input(request.stdin),
+        onOutput: watch.output(request.onOutput),
+      };
+      return this.#run({ ...request, ...watched }, watch);
+    });
   }
 
   async resident(): Promise<Connection> {
@@ -72,6 +76,17 @@ export class OneShotDriver implements Driver {
   close(): Promise<void> {
     this.#closed ??= this.#close();
     return this.#closed;
+  }
+
+  async #run(request: JobRequest, watch?: StallWatch): Promise<ShellOutcome> {
+    this.#refuseIfClosed();
+    const outcome = runJob(this.#context, request, watch);
+    this.#running.add(outcome);
+    try {
+      return await outcome;
+    } finally {
+      this.#running.delete(outcome);
+    }
   }
 
   #break(error: unknown): void {

@@ -1,7 +1,7 @@
 import { PassThrough } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import type { ShellRequest } from "../driver.ts";
 import { hasCode } from "../errors.ts";
+import type { Chunks } from "../input.ts";
 import { linkBroke } from "../link-errors.ts";
 import { KiB } from "../units.ts";
 import { type Header, heredocs } from "./script.ts";
@@ -16,12 +16,7 @@ const TAG = 'gh_tag "$gh_own_tag"\n';
  * Streams input to a running command, beside the call that runs it. Only input that is whole is ever ended, so a
  * command cannot take a part for the whole.
  */
-export async function feed(
-  transport: Transport,
-  header: Header,
-  input: NonNullable<ShellRequest["stdin"]>,
-  signal: AbortSignal,
-): Promise<void> {
+export async function feed(transport: Transport, header: Header, input: Chunks, signal: AbortSignal): Promise<void> {
   // What queues up during one backend call leaves together in the next.
   const queue = new PassThrough({ highWaterMark: 512 * KiB });
   // The command is running, so even a call that failed to start must not look safe to repeat.

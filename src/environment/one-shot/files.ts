@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { posix } from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import type { DriverFiles, FileInfo, ShellOutcome } from "../driver.ts";
-import { type FileErrorCode, GuesthouseError } from "../errors.ts";
+import { cancelledError, type FileErrorCode, GuesthouseError } from "../errors.ts";
 import { Listing } from "../listing.ts";
 import { protocolError } from "../resident/frames.ts";
 import { quoteAll } from "../shell/quote.ts";
@@ -47,6 +47,7 @@ export function oneShotFiles(run: (request: JobRequest) => Promise<ShellOutcome>
       command: `${readScript("one-shot-files")}${operation} ${quoteAll([path, ...rest])}`,
       state: emptyState(),
       inherit: true,
+      mustAdvance: true,
       pace: "bulk",
       stdin,
       onOutput(stream, chunk) {
@@ -54,7 +55,7 @@ export function oneShotFiles(run: (request: JobRequest) => Promise<ShellOutcome>
         else complaint = (complaint + chunk.toString()).slice(-KiB);
       },
     });
-    if (interrupted) throw new GuesthouseError("cancelled", "The call was cancelled.");
+    if (interrupted) throw cancelledError();
     if (returncode !== 0) throw fileError(complaint.trim(), path);
   }
 

@@ -6,6 +6,7 @@ import { linkBroke } from "../link-errors.ts";
 import { protocolError } from "../resident/frames.ts";
 import { parseState } from "../shell/parse-state.ts";
 import type { ShellState } from "../shell/state.ts";
+import type { StallWatch } from "../stall.ts";
 import { feed } from "./feed.ts";
 import { type JobRequest, type JobScript, jobScript, type ScriptContext } from "./job-script.ts";
 import type { WireRecord } from "./records.ts";
@@ -29,13 +30,18 @@ type Ending = Omit<ShellOutcome, "interrupted">;
 const NOT_RUN: Ending = { returncode: 130, state: null, spillPath: null, skippedBytes: 0, outOfMemory: false };
 
 /** Runs one command. shell/one-shot-job.sh is the other half. */
-export async function runJob(context: JobContext, request: JobRequest): Promise<ShellOutcome> {
+export async function runJob(context: JobContext, request: JobRequest, watch?: StallWatch): Promise<ShellOutcome> {
+  const attempt = () => {
+    const job = new Job(context, request);
+    if (watch) watch.probe = () => job.activity();
+    return job.run();
+  };
   try {
-    return await new Job(context, request).run();
+    return await attempt();
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     // Nothing has run. The second try goes to the other folder, and brings its prelude along.
-    return new Job(context, request).run();
+    return attempt();
   }
 }
 
@@ -72,6 +78,11 @@ class Job {
       // A broken link aborts a start that is under way, which then reports only that it was cancelled.
       throw hasCode(error, "cancelled") && this.#failure ? this.#failure.error : error;
     }
+  }
+
+  /** Text that changes whenever the command does any work. */
+  async activity(): Promise<string> {
+    return (await this.#aside(["tree"], "gh_activity; exit\n")).toString("latin1");
   }
 
   /** Sends ahead whatever does not fit in one call, and returns the rest. If that is stopped, it takes it all back. */
@@ -181,7 +192,7 @@ class Job {
     this.#giveUp(linkBroke(reason));
   }
 
-  #aside(libraries: "tree"[], statement: string): Promise<void> {
+  #aside(libraries: "tree"[], statement: string): Promise<Buffer> {
     const { transport, broken } = this.#context;
     return transport.performSoon(header(this.#script.variables, libraries), statement, broken);
   }

@@ -3,6 +3,7 @@ import type { Sandbox } from "../backend.ts";
 import { GuesthouseError, toGuesthouseError } from "../errors.ts";
 import type { Owner } from "../lifecycle.ts";
 import { linkBroke } from "../link-errors.ts";
+import { protocolError } from "../resident/frames.ts";
 import { KiB, MiB } from "../units.ts";
 import { Reply } from "./reply.ts";
 import type { Header } from "./script.ts";
@@ -73,18 +74,19 @@ export class Transport {
     }
   }
 
-  /** Runs statements that end by saying `end`, in one backend call. */
-  async perform(header: Header, statements: Statements, signal: AbortSignal): Promise<void> {
+  /** Runs statements that end by saying `end`, in one backend call. Returns that record's payload. */
+  async perform(header: Header, statements: Statements, signal: AbortSignal): Promise<Buffer> {
     const reply = await this.start(header, statements, signal);
-    for await (const { kind } of reply.records()) if (kind === "end") return;
+    for await (const { kind, payload } of reply.records()) if (kind === "end") return payload;
+    throw protocolError("no outcome");
   }
 
   /** Like `perform`, for a short statement that must not take long. */
-  async performSoon(header: Header, statement: string, signal?: AbortSignal): Promise<void> {
+  async performSoon(header: Header, statement: string, signal?: AbortSignal): Promise<Buffer> {
     const stop = new AbortController();
     using _timeout = after(SHORT_CALL_TIMEOUT_MS, () => stop.abort());
     using _cancel = onAbort(signal, () => stop.abort());
-    await this.perform(header, [statement], stop.signal);
+    return await this.perform(header, [statement], stop.signal);
   }
 
   /** Sends what does not fit in one backend call, in as few as it can. Returns the statements for the last. */

@@ -6,7 +6,9 @@ import { GuesthouseError } from "../errors.ts";
 import type { Owner } from "../lifecycle.ts";
 import { MAX_STATE_BYTES, parseState } from "../shell/parse-state.ts";
 import { callScript, preludeScript } from "../shell/script.ts";
+import { ask } from "./ask.ts";
 import { BOOT_TIMEOUT_MS, boot } from "./boot.ts";
+import type { CallOptions } from "./call.ts";
 import { Connection } from "./connection.ts";
 import { residentFiles } from "./files.ts";
 import { STDERR_LANE } from "./frames.ts";
@@ -33,6 +35,7 @@ export class ResidentDriver implements Driver {
   readonly kind = "resident";
   readonly target: Target;
   readonly files: DriverFiles;
+  readonly stallTimeoutMs: number;
   readonly #connection: Connection;
   #functions: string | undefined;
 
@@ -40,6 +43,7 @@ export class ResidentDriver implements Driver {
     this.#connection = connection;
     this.target = target;
     this.files = residentFiles(connection);
+    this.stallTimeoutMs = connection.stallTimeoutMs;
   }
 
   static async connect(owner: Owner, sandbox: Sandbox, signal: AbortSignal): Promise<ResidentDriver> {
@@ -70,17 +74,17 @@ export class ResidentDriver implements Driver {
   async run(request: ShellRequest): Promise<ShellOutcome> {
     const { state, budget = null, inherit = false } = request;
     this.#rememberFunctions(state.functions);
-    const call = this.#connection.open(
-      "resident.execute:execute",
-      { budget, inherit, hasStdin: request.stdin !== undefined, maxStateBytes: MAX_STATE_BYTES },
-      {
-        body: Buffer.from(callScript(request, this.target.shell), "latin1"),
-        input: request.stdin,
-        signal: request.signal,
-        onData: (chunk, lane) => request.onOutput?.(lane === STDERR_LANE ? "stderr" : "stdout", chunk),
-      },
-    );
-    const { value, body } = await call.result(outcomeSchema);
+    const operation = "resident.execute:execute";
+    const params = { budget, inherit, hasStdin: request.stdin !== undefined, maxStateBytes: MAX_STATE_BYTES };
+    const options: CallOptions = {
+      body: Buffer.from(callScript(request, this.target.shell), "latin1"),
+      input: request.stdin,
+      signal: request.signal,
+      onData: (chunk, lane) => request.onOutput?.(lane === STDERR_LANE ? "stderr" : "stdout", chunk),
+    };
+    const { value, body } = await (request.mustAdvance
+      ? ask(this.#connection, operation, params, outcomeSchema, options)
+      : this.#connection.open(operation, params, options).result(outcomeSchema));
     const { sameFunctions, ...outcome } = value;
     const left = parseState(body);
     return { ...outcome, state: left && sameFunctions ? { ...left, functions: state.functions } : left };

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { type DriverFiles, fileInfoSchema } from "../driver.ts";
 import { Listing } from "../listing.ts";
 import { validate } from "../validate.ts";
+import { ask } from "./ask.ts";
 import type { Connection } from "./connection.ts";
 import { decodeMessage } from "./frames.ts";
 
@@ -11,11 +12,11 @@ export function residentFiles(connection: Connection): DriverFiles {
   return {
     async read(path, { offset, length }, onData) {
       const params = { path, offset, length: Number.isFinite(length) ? length : null };
-      await connection.open("resident.files:read", params, { onData: (chunk) => onData(chunk) }).result(z.null());
+      await ask(connection, "resident.files:read", params, z.null(), { onData: (chunk) => onData(chunk) });
     },
 
     async write(path, input, mode) {
-      await connection.open("resident.files:write", { path, mode: mode ?? null }, { input }).result(z.null());
+      await ask(connection, "resident.files:write", { path, mode: mode ?? null }, z.null(), { input });
     },
 
     async list(path) {
@@ -26,16 +27,16 @@ export function residentFiles(connection: Connection): DriverFiles {
         for (const entry of validate(batchSchema, value, "listing from the sandbox", "protocol_error"))
           listing.add(entry);
       };
-      await connection.open("resident.files:list_folder", { path }, { onData }).result(z.null());
+      await ask(connection, "resident.files:list_folder", { path }, z.null(), { onData });
       return listing.entries;
     },
 
     async stat(path) {
-      return (await connection.open("resident.files:describe", { path }).result(fileInfoSchema)).value;
+      return (await ask(connection, "resident.files:describe", { path }, fileInfoSchema)).value;
     },
 
     async remove(path, recursive) {
-      await connection.open("resident.files:remove", { path, recursive }).result(z.null());
+      await ask(connection, "resident.files:remove", { path, recursive }, z.null());
     },
   };
 }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { BoundedBytes } from "../../environment/bounded-bytes.ts";
 import { GuesthouseError } from "../../environment/errors.ts";
+import { ask } from "../../environment/resident/ask.ts";
 import type { Connection } from "../../environment/resident/connection.ts";
 import { formatSize } from "../../environment/units.ts";
 import type { CopyFiles, CopyFolders } from "./copy.ts";
@@ -8,7 +9,7 @@ import type { CopyFiles, CopyFolders } from "./copy.ts";
 /** Folders of the resident's. python/guest/folders.py is the other half. */
 export function residentFolders(connection: Connection): CopyFolders {
   async function pathFrom(operation: string, params: object): Promise<string> {
-    return (await connection.open(`guest.folders:${operation}`, params).result(z.string().startsWith("/"))).value;
+    return (await ask(connection, `guest.folders:${operation}`, params, z.string().startsWith("/"))).value;
   }
 
   return {
@@ -16,7 +17,7 @@ export function residentFolders(connection: Connection): CopyFolders {
     locate: (path) => pathFrom("locate", { path }),
     async remove(path) {
       // A resident that has gone took its folders along.
-      if (!connection.closed) await connection.open("guest.folders:remove", { path }).result(z.null());
+      if (!connection.closed) await ask(connection, "guest.folders:remove", { path }, z.null());
     },
     files: (root) => sandboxFiles(connection, root),
   };
@@ -28,14 +29,14 @@ function sandboxFiles(connection: Connection, root: string): CopyFiles {
       new GuesthouseError("EFBIG", `${path} is too large for a reply of ${formatSize(maxBytes)}. ${advice}`);
     const bytes = new BoundedBytes(maxBytes, refusal);
     const onData = (chunk: Buffer) => bytes.add(chunk);
-    await connection.open(`guest.folders:${operation}`, { root, path }, { onData }).result(z.null());
+    await ask(connection, `guest.folders:${operation}`, { root, path }, z.null(), { onData });
     return bytes.take();
   }
 
   return {
     read: (path, maxBytes) => fetch("read", path, maxBytes, "Use open()."),
     async write(path, body) {
-      await connection.open("guest.folders:write", { root, path }, { body }).result(z.null());
+      await ask(connection, "guest.folders:write", { root, path }, z.null(), { body });
     },
     async list(path, maxBytes) {
       const names = await fetch("list_files", path, maxBytes, "Use os.walk().");
