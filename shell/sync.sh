@@ -164,6 +164,10 @@ put() {
   esac
 }
 
+# Copies the paths, and nothing else that their folders hold, to the new folder $1.
 copy() {
-  mkdir -p "${1%/*}/" && mkdir "$1" && cp -RPp "$root/." "$1"
+  mkdir -p "${1%/*}/" && mkdir "$1" && cd "$root" || exit
+  export to="$1"
+  # sh has no pipefail, and a file that was missing from the copy would later pass for a deleted one.
+  xargs -0 sh -c '{ tar -cf - --no-recursion "$@" || kill $$; } | tar -xopf - -C "$to"' sh
 }

@@ -102,7 +102,7 @@ export class OneShotSide implements SandboxSide {
   }
 
   async copy(entries: readonly { path: string; put: Entry }[], to: string): Promise<Outcome[]> {
-    await this.#text(`copy ${quote(fromRaw(to))}`, undefined, roomFor(0));
+    await this.#text(`copy ${quote(fromRaw(to))}`, pathList(entries.map(({ path }) => path)), roomFor(0));
     return entries.map(() => UNSTAMPED);
   }
 

@@ -63,12 +63,13 @@ test("new capabilities hold for the next Run, and one that is under way keeps it
   expect(await first).toMatchObject({ result: "old", receipts: [{ capability: "ask", outcome: "ok" }] });
 });
 
-test("installed packages are not copied, and a change that was not kept is pointed out", async () => {
-  const { call, cwd } = await openToolbox();
-  await call("execute", { command: "mkdir -p web/node_modules .venv; touch web/node_modules/a .venv/b web/c" });
+test.for(["resident", "one-shot"])("on the %s driver, packages and secrets are not copied", async (driver) => {
+  const { call, cwd } = await openToolbox({ driver });
+  await call("execute", { command: "mkdir -p web/node_modules .venv; touch web/node_modules/a .venv/b web/c .env" });
   const code = "import os; result = os.listdir() + os.listdir('web'); open('guesthouse.yaml', 'w').close()";
   expect(await call("run_python", { code })).toMatchObject({
     result: ["web", "c"],
+    changes: [{ path: "guesthouse.yaml", status: "protected" }],
     notice: expect.stringContaining("not kept"),
   });
   expect(existsSync(`${cwd}/web/node_modules/a`)).toBe(true);
