@@ -88,13 +88,16 @@ describe.each(["resident", "one-shot"])("with the %s driver", (driver) => {
     const asked = deferred();
     const env = new Impostor({ driver, answer: () => asked.resolve() ?? STALLS[driver]() });
     const session = await env.session();
-    const call = CALLS[name](env);
-    // A sync first works on the real disk, which the fake clock would outrun.
+    const failure = CALLS[name](env).catch((error) => error);
+    // A sync also works on the real disk, which the fake clock would outrun.
     await asked.promise;
-    const failure = await failureOf(call);
-    expect(failure).toMatchObject({ code: "timed_out", message: expect.stringContaining("no progress for 120 s") });
-    expect(failure.seconds).toBeGreaterThanOrEqual(120);
-    expect(failure.seconds).toBeLessThanOrEqual(155);
+    await vi.advanceTimersByTimeAsync(119_000);
+    expect(env.wasCancelled).toBe(false);
+    await vi.advanceTimersByTimeAsync(36_000);
+    expect(await failure).toMatchObject({
+      code: "timed_out",
+      message: expect.stringContaining("no progress for 120 s"),
+    });
     expect(env.wasCancelled).toBe(true);
     await vi.advanceTimersByTimeAsync(300_000);
     expect(session.driver.closed).toBe(false);
