@@ -2,10 +2,11 @@ import type { z } from "zod";
 import type { Backend, Hooks, Sandbox, SandboxProcess } from "../src/environment/backend.ts";
 import { BaseEnvironment } from "../src/environment/base.ts";
 import { findProgram, startChildProcess } from "../src/environment/child-process.ts";
-import { digest, taskName } from "../src/environment/digest.ts";
+import { digest } from "../src/environment/digest.ts";
 import { commonOptionsSchema } from "../src/environment/options.ts";
 import { notConfigured, programMissing } from "../src/environment/verdict.ts";
 import { argumentListSchema, awaitLaunch, launcherOptions, launcherVariables } from "./launcher.ts";
+import { workFolderInHome } from "./task.ts";
 
 const optionsSchema = commonOptionsSchema.extend({
   argv: argumentListSchema
@@ -43,8 +44,7 @@ export class CommandEnvironment extends BaseEnvironment<Options> {
 
   constructor(options: CommandOptions, hooks?: Hooks) {
     super(CommandEnvironment.backend, options, hooks);
-    const { persistent, taskId = "default" } = this.options;
-    this.workFolder = `~/.guesthouse-${persistent ? `task-${taskName(String(taskId))}` : this.id}`;
+    this.workFolder = workFolderInHome(this.id, this.options);
   }
 
   protected async open(): Promise<Sandbox> {

@@ -5,8 +5,8 @@ import { join } from "node:path";
 import type { InPlaceFolder } from "../../src/environment/base.ts";
 import { GuesthouseError } from "../../src/environment/errors.ts";
 import type { CommonOptions } from "../../src/environment/options.ts";
-import { hostPath } from "../supervised/folders.ts";
-import { isWithin } from "./is-within.ts";
+import { hostPath, isWithin } from "../../src/environment/paths.ts";
+import { WORK_FOLDER } from "../defaults.ts";
 import { pythonPaths } from "./python.ts";
 
 /**
@@ -18,7 +18,7 @@ const PACKAGE_STORES = ["/nix/store", "/gnu/store", "/run/current-system/sw", "/
 const PROCESSORS = "/sys/devices/system/cpu";
 
 /** The sandbox's own folders, by their names on the host. */
-export const PRIVATE_FOLDERS = { home: "~", tmp: "/tmp", var_tmp: "/var/tmp", workspace: "/workspace" };
+export const PRIVATE_FOLDERS = { home: "~", tmp: "/tmp", var_tmp: "/var/tmp", workspace: WORK_FOLDER };
 
 export interface MountPlan {
   /** Where the first process starts. */

@@ -1,4 +1,5 @@
 import { abortable, after, onAbort } from "../../src/environment/abort.ts";
+import type { Reporter } from "../../src/environment/backend.ts";
 import { GuesthouseError, hasCode, messageOf } from "../../src/environment/errors.ts";
 import type { CloudOptions } from "./options.ts";
 
@@ -12,10 +13,8 @@ export interface Creation<Made> {
   discard(made: Made | undefined): Promise<unknown>;
 }
 
-interface Owner {
+interface Owner extends Reporter {
   options: Pick<CloudOptions, "startTimeoutMs">;
-  progress(progress: { message: string }): void;
-  warn(message: string): void;
 }
 
 /** Creates a sandbox. If that fails, takes too long or is aborted, whatever the vendor made of it is removed. */

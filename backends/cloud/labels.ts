@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { CommonOptions } from "../../src/environment/options.ts";
+import { DEFAULT_TASK } from "../task.ts";
 
 export type Labels = Record<string, string>;
 
@@ -17,7 +18,7 @@ interface Owner {
  * A name that every vendor accepts: at most 52 small letters, digits and hyphens. A persistent sandbox's follows from
  * its task, and any other's is unique.
  */
-export function sandboxName({ id, options: { persistent, taskId = "default" } }: Owner): string {
+export function sandboxName({ id, options: { persistent, taskId = DEFAULT_TASK } }: Owner): string {
   if (!persistent) return `guesthouse-${id}`;
   const readable =
     taskId

@@ -3,8 +3,6 @@ import type { Sandbox } from "../../src/environment/backend.ts";
 import { commonOptionsSchema } from "../../src/environment/options.ts";
 import { millisecondsSchema } from "../../src/environment/units.ts";
 
-export const WORK_FOLDER = "/workspace";
-
 /** The options of every cloud backend. */
 export const cloudOptionsSchema = commonOptionsSchema.extend({
   lifetimeMs: millisecondsSchema

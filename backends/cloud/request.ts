@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { GuesthouseError, messageOf } from "../../src/environment/errors.ts";
+import { describeTask } from "../task.ts";
 
 const FIRST_DELAY_MS = 200;
 const MAX_DELAY_MS = 8000;
@@ -70,9 +71,9 @@ export function sandboxLost({ name }: Vendor, id: string, cause?: unknown): Gues
 }
 
 /** For a persistent sandbox whose files the vendor no longer has. An empty one never takes its place in silence. */
-export function stateLost({ name }: Vendor, taskId = "default", cause?: unknown): GuesthouseError {
+export function stateLost({ name }: Vendor, taskId: string | undefined, cause?: unknown): GuesthouseError {
   const message =
-    `${name} no longer has the files of the task ${JSON.stringify(taskId)}: its snapshot expired, or was deleted. ` +
+    `${name} no longer has the files of ${describeTask(taskId)}: its snapshot expired, or was deleted. ` +
     "To start again with an empty sandbox, remove the task with `guesthouse rm`, or choose another taskId.";
   return new GuesthouseError("sandbox_lost", message, { cause });
 }

@@ -1,7 +1,7 @@
 import type { Backend, Hooks, Sandbox } from "../../src/environment/backend.ts";
 import { BaseEnvironment } from "../../src/environment/base.ts";
-import { WORK_FOLDER } from "../cloud/options.ts";
 import { probeSdk, type Sdk } from "../cloud/sdk.ts";
+import { WORK_FOLDER } from "../defaults.ts";
 import { type DaytonaOptions, daytonaOptionsSchema, type ParsedOptions } from "./options.ts";
 
 export type { DaytonaOptions };

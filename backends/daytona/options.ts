@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { GiB, sizeSchema } from "../../src/environment/units.ts";
 import { cloudOptionsSchema } from "../cloud/options.ts";
+import { DEFAULT_IMAGE, IMAGE_HINT } from "../defaults.ts";
 
 const gigabytesSchema = sizeSchema.refine((bytes) => bytes >= GiB, 'expected at least "1GB", as Daytona has no less');
 
@@ -8,8 +9,8 @@ export const daytonaOptionsSchema = cloudOptionsSchema.extend({
   // It goes into the FROM line of a Dockerfile.
   image: z
     .string()
-    .regex(/^\w[\w.:/@-]*$/, "expected the name of an image, such as python:3.13-slim")
-    .default("python:3.13-slim")
+    .regex(/^\w[\w.:/@-]*$/, IMAGE_HINT)
+    .default(DEFAULT_IMAGE)
     .describe(
       "The image to start, from a registry that Daytona can reach. It is built on first use, within " +
         "`startTimeoutMs`. If its user cannot make `/workspace`, set `cwd`.",

@@ -3,6 +3,7 @@ import { z } from "zod";
 import type { Sandbox } from "../../src/environment/backend.ts";
 import { digest, taskName } from "../../src/environment/digest.ts";
 import { GuesthouseError, hasCode } from "../../src/environment/errors.ts";
+import { DEFAULT_TASK, describeTask } from "../task.ts";
 import { parseJson } from "./cli-config.ts";
 import { inspect, removeContainer, stopContainer } from "./container.ts";
 import { createSandbox, type Launch, startSandbox, tidy } from "./create.ts";
@@ -21,7 +22,7 @@ const fingerprintSchema = z.record(z.string(), z.string());
 /** Starts the task's container again, or creates it. One environment at a time may have it. */
 export async function openPersistent(launch: Launch): Promise<Sandbox> {
   const { docker } = launch.engine;
-  const task = launch.settings.taskId ?? "default";
+  const task = launch.settings.taskId ?? DEFAULT_TASK;
   const name = `guesthouse-${taskName(task)}`;
   const claim = await claimName(launch, `${name}-claim`, task);
   try {
@@ -100,13 +101,13 @@ function refuseChanges(launch: Launch, { Id, Image, Config }: Docker.ContainerIn
   const image = changed.includes("image") ? ` Its image was ${Config.Image}, then with the id ${Image}.` : "";
   throw new GuesthouseError(
     "unsupported",
-    `The sandbox of the task ${JSON.stringify(task)} was made with other settings: ${changed.join(", ")}.${image} ` +
+    `The sandbox of ${describeTask(task)} was made with other settings: ${changed.join(", ")}.${image} ` +
       `Set them as they were, choose another taskId, or delete it and its files: guesthouse rm ${Id.slice(0, 12)}`,
   );
 }
 
 function inUse(task: string): GuesthouseError {
   const fix = "Clean that one up first, or choose another taskId. `guesthouse ps` lists the sandboxes.";
-  const message = `The sandbox of the task ${JSON.stringify(task)} is in use by another environment. ${fix}`;
+  const message = `The sandbox of ${describeTask(task)} is in use by another environment. ${fix}`;
   return new GuesthouseError("start_failed", message, { retryable: true });
 }

@@ -1,7 +1,7 @@
 import type { Backend, Hooks, Sandbox } from "../../src/environment/backend.ts";
 import { BaseEnvironment } from "../../src/environment/base.ts";
-import { WORK_FOLDER } from "../cloud/options.ts";
 import { credentialsFinding, probeSdk, type Sdk } from "../cloud/sdk.ts";
+import { WORK_FOLDER } from "../defaults.ts";
 import { CREDENTIALS_FIX, type E2BOptions, e2bOptionsSchema, type ParsedOptions } from "./options.ts";
 
 export type { E2BOptions };

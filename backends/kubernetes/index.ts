@@ -1,6 +1,6 @@
 import type { Backend, Hooks, Sandbox } from "../../src/environment/backend.ts";
 import { BaseEnvironment } from "../../src/environment/base.ts";
-import { WORK_FOLDER } from "../cloud/options.ts";
+import { WORK_FOLDER } from "../defaults.ts";
 import { probe } from "./config.ts";
 import { listSandboxes, openSandbox } from "./open.ts";
 import { type KubernetesOptions, type Options, optionsSchema } from "./options.ts";

@@ -2,7 +2,9 @@ import type { ListedSandbox, Sandbox } from "../../src/environment/backend.ts";
 import { GuesthouseError, hasCode, messageOf } from "../../src/environment/errors.ts";
 import { createOrDiscard } from "../cloud/create.ts";
 import { type Labels, named, OURS, sandboxName, taskOf } from "../cloud/labels.ts";
-import { keepAlive, WORK_FOLDER } from "../cloud/options.ts";
+import { keepAlive } from "../cloud/options.ts";
+import { WORK_FOLDER } from "../defaults.ts";
+import { describeTask } from "../task.ts";
 import { Cluster } from "./cluster.ts";
 import { Fence } from "./network.ts";
 import type { Options } from "./options.ts";
@@ -74,7 +76,7 @@ async function createPod(cluster: Cluster, owner: Owner): Promise<boolean> {
 function inUse(cluster: Cluster, owner: Owner): GuesthouseError {
   const name = sandboxName(owner);
   const message =
-    `The task ${JSON.stringify(owner.options.taskId ?? "default")} is in use. Choose another taskId. If the process ` +
+    `The pod of ${describeTask(owner.options.taskId)} is in use. Choose another taskId. If the process ` +
     `that used it has died, wait for lifetimeMs, or run: kubectl delete pod -n ${cluster.namespace} ${name}`;
   return new GuesthouseError("start_failed", message, { retryable: true });
 }

@@ -1,8 +1,9 @@
 import { parseDocument } from "yaml";
 import { z } from "zod";
 import { pathSchema } from "../../src/environment/options.ts";
-import { millisecondsSchema, sizeSchema } from "../../src/environment/units.ts";
+import { DAY_MS, millisecondsSchema, sizeSchema } from "../../src/environment/units.ts";
 import { cloudOptionsSchema } from "../cloud/options.ts";
+import { DEFAULT_IMAGE, IMAGE_HINT } from "../defaults.ts";
 
 // A namespace goes into the path of every request.
 export const nameSchema = z
@@ -24,8 +25,8 @@ const templateTextSchema = z
 export const optionsSchema = cloudOptionsSchema.extend({
   image: z
     .string()
-    .regex(/^\S+$/, "expected the name of an image, such as python:3.13-slim")
-    .default("python:3.13-slim")
+    .regex(/^\S+$/, IMAGE_HINT)
+    .default(DEFAULT_IMAGE)
     .describe("The image to start. It must have `sh`. Its entry point is not run."),
   kubeconfig: pathSchema
     .optional()
@@ -50,7 +51,7 @@ export const optionsSchema = cloudOptionsSchema.extend({
   storageClass: nameSchema.optional().describe("The class of that claim, when it is made. By default, the cluster's."),
   deadlineMs: millisecondsSchema
     .min(1000)
-    .default(86_400_000)
+    .default(DAY_MS)
     .describe("The age at which the cluster ends the pod, even if it is in use."),
   pendingTimeoutMs: millisecondsSchema
     .default(30_000)

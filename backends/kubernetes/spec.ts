@@ -1,7 +1,8 @@
 import type { V1ObjectMeta, V1Pod } from "@kubernetes/client-node";
+import type { Reporter } from "../../src/environment/backend.ts";
 import { readScript } from "../../src/environment/shell/script.ts";
 import { type Labels, labelsFor, named, OURS, sandboxName } from "../cloud/labels.ts";
-import { WORK_FOLDER } from "../cloud/options.ts";
+import { WORK_FOLDER } from "../defaults.ts";
 import type { Options } from "./options.ts";
 
 export const CONTAINER = "sandbox";
@@ -14,11 +15,9 @@ export const RENEW = ["sh", "-c", `: >${LEASE_FOLDER}/renewed`];
 /** What a package manager needs. */
 const CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
 
-export interface Owner {
+export interface Owner extends Reporter {
   readonly id: string;
   readonly options: Options;
-  progress(progress: { message: string }): void;
-  warn(message: string): void;
 }
 
 /** Matches what one environment has made, and never what another has made for the same task. */

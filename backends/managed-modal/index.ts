@@ -1,6 +1,6 @@
 import type { Backend, Hooks, Sandbox } from "../../src/environment/backend.ts";
 import { BaseEnvironment } from "../../src/environment/base.ts";
-import { WORK_FOLDER } from "../cloud/options.ts";
+import { WORK_FOLDER } from "../defaults.ts";
 import { Gateway } from "./gateway.ts";
 import { listSandboxes } from "./ledger.ts";
 import { probeGateway } from "./login.ts";

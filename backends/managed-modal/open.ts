@@ -2,8 +2,10 @@ import type { Sandbox } from "../../src/environment/backend.ts";
 import { GuesthouseError, hasCode } from "../../src/environment/errors.ts";
 import { type FixedSettings, originLabels, refuseChanges } from "../cloud/fixed-settings.ts";
 import { idAfterRollbacks, sandboxName } from "../cloud/labels.ts";
-import { keepAlive, WORK_FOLDER } from "../cloud/options.ts";
+import { keepAlive } from "../cloud/options.ts";
 import { stateLost } from "../cloud/request.ts";
+import { WORK_FOLDER } from "../defaults.ts";
+import { describeTask } from "../task.ts";
 import { create, type Env } from "./create.ts";
 import { Execs } from "./execs.ts";
 import { GATEWAY, Gateway } from "./gateway.ts";
@@ -48,7 +50,10 @@ export async function open(env: Env, signal: AbortSignal): Promise<Sandbox> {
       const noted = await ledger.get(name);
       // Another environment has stopped it, or has removed the task or opened it again.
       if (noted?.id !== entry.id || !noted.unsaved) return;
-      if (!isSaved) env.warn(`The sandbox of ${title(env)} had already ended, so its last changes may be lost.`);
+      if (!isSaved)
+        env.warn(
+          `The sandbox of ${describeTask(env.options.taskId)} had already ended, so its last changes may be lost.`,
+        );
       await ledger.set(name, { ...entry, endsAt: Date.now(), unsaved: isSaved ? null : entry.unsaved });
     },
     destroy,
@@ -98,12 +103,11 @@ async function checkRestored(env: Env, execs: Execs, known: Entry, signal: Abort
   const { returncode, status, output } = await execs.run(["test", "-e", WITNESS], undefined, signal);
   if (returncode === 1) throw stateLost(GATEWAY, env.options.taskId);
   if (returncode !== 0) {
-    const message = `The sandbox of ${title(env)} did not run its first command (${output || status}). Try again.`;
+    const message = `The sandbox of ${describeTask(env.options.taskId)} did not run its first command (${output || status}). Try again.`;
     throw new GuesthouseError("start_failed", message, { retryable: true });
   }
-  if (known.unsaved) env.warn(`The sandbox of ${title(env)} ended without a cleanup, so its last changes may be lost.`);
-}
-
-function title({ options: { taskId = "default" } }: Env): string {
-  return `the task ${JSON.stringify(taskId)}`;
+  if (known.unsaved)
+    env.warn(
+      `The sandbox of ${describeTask(env.options.taskId)} ended without a cleanup, so its last changes may be lost.`,
+    );
 }

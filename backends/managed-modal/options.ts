@@ -1,9 +1,10 @@
 import { z } from "zod";
 import { millisecondsSchema, sizeSchema } from "../../src/environment/units.ts";
 import { cloudOptionsSchema } from "../cloud/options.ts";
+import { DEFAULT_IMAGE } from "../defaults.ts";
 
 export const managedModalOptionsSchema = cloudOptionsSchema.extend({
-  image: z.string().min(1).default("python:3.13-slim").describe("The image, from a public registry."),
+  image: z.string().min(1).default(DEFAULT_IMAGE).describe("The image, from a public registry."),
   disk: sizeSchema.optional().describe("The size of the sandbox's disk. By default, the gateway's."),
   maxLifetimeMs: millisecondsSchema
     .min(1000)

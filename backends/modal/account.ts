@@ -1,5 +1,6 @@
 import type { App, Image, ModalClient, ModalClientParams, Sandbox, SandboxCreateParams } from "modal";
 import { abortable, onAbort } from "../../src/environment/abort.ts";
+import type { Reporter } from "../../src/environment/backend.ts";
 import { GuesthouseError, messageOf } from "../../src/environment/errors.ts";
 import { MiB } from "../../src/environment/units.ts";
 import { type Finding, notConfigured, unavailableError } from "../../src/environment/verdict.ts";
@@ -17,11 +18,6 @@ const CALL_TIMEOUT_MS = 90_000;
 const LONG_WAITS = /\/(ImageJoinStreaming|SandboxGetTaskId)$/;
 /** The SDK warns of these, though nothing is wrong: a rate limit that it waits out, and a server on this machine. */
 const ROUTINE = /^(Server requested retry delay|Using insecure TLS)/;
-
-export interface Observer {
-  progress(progress: { message: string }): void;
-  warn(message: string): void;
-}
 
 export interface Blueprint {
   name: string;
@@ -48,7 +44,7 @@ export class Account {
   readonly #options: ParsedOptions;
   readonly #waits = new AbortController();
 
-  private constructor(Client: typeof ModalClient, options: ParsedOptions, observer?: Observer) {
+  private constructor(Client: typeof ModalClient, options: ParsedOptions, reporter?: Reporter) {
     this.#options = options;
     this.#client = new Client({
       environment: options.environment,
@@ -56,16 +52,16 @@ export class Account {
       grpcMiddleware: [boundCalls(this.#waits.signal)],
       // At lower levels the SDK prints each command's arguments on stdout.
       logLevel: "warn",
-      logger: observer && logTo(observer),
+      logger: reporter && logTo(reporter),
     });
   }
 
-  static async open(options: ParsedOptions, observer?: Observer): Promise<Account> {
+  static async open(options: ParsedOptions, reporter?: Reporter): Promise<Account> {
     // The SDK would connect first, and only then notice that it has no credentials.
     const { probe, problem } = await probeModal();
     if (problem) throw unavailableError("modal", { probe, problem });
     const { ModalClient } = await SDK.load();
-    return new Account(ModalClient, options, observer);
+    return new Account(ModalClient, options, reporter);
   }
 
   /** Has no part of the token in it, so that it stays the same when that is replaced. */
@@ -152,8 +148,8 @@ function boundCalls(giveUp: AbortSignal): NonNullable<ModalClientParams["grpcMid
   };
 }
 
-function logTo(observer: Observer): ModalClientParams["logger"] {
+function logTo(reporter: Reporter): ModalClientParams["logger"] {
   const log = (text: string) =>
-    ROUTINE.test(text) ? observer.progress({ message: `Modal: ${text}` }) : observer.warn(`Modal: ${text}`);
+    ROUTINE.test(text) ? reporter.progress({ message: `Modal: ${text}` }) : reporter.warn(`Modal: ${text}`);
   return { debug: log, info: log, warn: log, error: log };
 }

@@ -1,8 +1,9 @@
-import { abortable } from "../../src/environment/abort.ts";
 import type { SandboxProcess } from "../../src/environment/backend.ts";
+import { DAY_MS } from "../../src/environment/units.ts";
 import type { Labels } from "../cloud/labels.ts";
 import { request, requestIfPresent, sandboxLost } from "../cloud/request.ts";
-import { DAY_MS, type ParsedOptions } from "./options.ts";
+import { closeIfLate } from "../late-start.ts";
+import type { ParsedOptions } from "./options.ts";
 import { type Exec, toProcess } from "./process.ts";
 import { MODAL } from "./vendor.ts";
 
@@ -34,12 +35,7 @@ export class Box {
   /** The SDK sends a start again under the same id, by which Modal knows not to run it twice. We never do. */
   async startProcess(argv: readonly string[], signal: AbortSignal): Promise<SandboxProcess> {
     const starting = this.#call(() => this.#handle.exec([...argv], { mode: "binary" }), signal).then(toProcess);
-    try {
-      return await abortable(starting, signal);
-    } catch (error) {
-      Promise.allSettled([starting.then((process) => process.close())]);
-      throw error;
-    }
+    return closeIfLate(starting, signal);
   }
 
   /** Modal has no call to renew a sandbox, but any process resets its idle clock. */

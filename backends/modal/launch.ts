@@ -1,11 +1,12 @@
-import { createHash } from "node:crypto";
-import type { Sandbox } from "../../src/environment/backend.ts";
+import type { Reporter, Sandbox } from "../../src/environment/backend.ts";
+import { digest } from "../../src/environment/digest.ts";
 import { createOrDiscard } from "../cloud/create.ts";
 import { madeBy } from "../cloud/fixed-settings.ts";
 import { type Labels, labelsFor, sandboxName } from "../cloud/labels.ts";
-import { keepAlive, WORK_FOLDER } from "../cloud/options.ts";
+import { keepAlive } from "../cloud/options.ts";
 import { snapshotMissing } from "../cloud/request.ts";
-import type { Account, Observer } from "./account.ts";
+import { WORK_FOLDER } from "../defaults.ts";
+import type { Account } from "./account.ts";
 import type { Box } from "./box.ts";
 import type { ParsedOptions } from "./options.ts";
 import { Snapshots } from "./snapshots.ts";
@@ -14,7 +15,7 @@ import { MODAL } from "./vendor.ts";
 const CREATED = "guesthouse-created";
 const SETTINGS = "guesthouse-settings";
 
-export interface Owner extends Observer {
+export interface Owner extends Reporter {
   readonly id: string;
   readonly options: ParsedOptions;
 }
@@ -24,7 +25,12 @@ export async function launch(owner: Owner, account: Account, signal: AbortSignal
   const { snapshot, image } = owner.options;
   if (!savedImage && snapshot && !(await account.hasImage(snapshot.id))) throw snapshotMissing(MODAL, snapshot.id);
   const mine = madeBy(owner);
-  const labels = { ...labelsFor(owner), ...mine, [CREATED]: String(Date.now()), [SETTINGS]: digest(owner.options) };
+  const labels = {
+    ...labelsFor(owner),
+    ...mine,
+    [CREATED]: String(Date.now()),
+    [SETTINGS]: settingsDigest(owner.options),
+  };
   const blueprint = { name: sandboxName(owner), labels, image: savedImage ?? snapshot?.id ?? image };
   const discard = async (made?: Box) => {
     for (const box of made ? [made] : await account.list(mine)) await box.terminate();
@@ -50,11 +56,10 @@ export function createdAt(labels: Labels): Date | null {
 }
 
 export function hasSettings(labels: Labels, options: ParsedOptions): boolean {
-  return labels[SETTINGS] === digest(options);
+  return labels[SETTINGS] === settingsDigest(options);
 }
 
 /** Of all that cannot be changed in a running sandbox. */
-function digest({ network, cpu, memory, gpu, lifetimeMs, maxLifetimeMs }: ParsedOptions): string {
-  const settings = [network === true, cpu, memory, gpu, lifetimeMs, maxLifetimeMs];
-  return createHash("sha256").update(JSON.stringify(settings)).digest("hex").slice(0, 16);
+function settingsDigest({ network, cpu, memory, gpu, lifetimeMs, maxLifetimeMs }: ParsedOptions): string {
+  return digest([network === true, cpu, memory, gpu, lifetimeMs, maxLifetimeMs]);
 }

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { millisecondsSchema } from "../../src/environment/units.ts";
+import { DAY_MS, millisecondsSchema } from "../../src/environment/units.ts";
 import { cloudOptionsSchema } from "../cloud/options.ts";
+import { DEFAULT_IMAGE, IMAGE_HINT } from "../defaults.ts";
 
-export const DAY_MS = 86_400_000;
 export const IMAGE_ID = /^im-[a-z\d]+$/i;
 
 const nameSchema = z.string().regex(/^[\w.-]{1,64}$/, "expected at most 64 letters, digits, dots, hyphens and _");
@@ -11,8 +11,8 @@ export const modalOptionsSchema = cloudOptionsSchema.extend({
   // The SDK writes this name into a Dockerfile.
   image: z
     .string()
-    .regex(/^\w[\w.:/@-]{0,511}$/, "expected the name of an image, such as python:3.13-slim, or a Modal image's id")
-    .default("python:3.13-slim")
+    .regex(/^\w[\w.:/@-]{0,511}$/, `${IMAGE_HINT}, or a Modal image's id`)
+    .default(DEFAULT_IMAGE)
     .describe(
       "An image in a public registry, or the id of one that Modal has built (`im-...`). For a private " +
         "image, build it with Modal's tools and give its id.",

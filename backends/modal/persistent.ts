@@ -3,6 +3,7 @@ import { GuesthouseError, hasCode, messageOf } from "../../src/environment/error
 import { idAfterRollbacks, named, sandboxName } from "../cloud/labels.ts";
 import type { Ledger } from "../cloud/ledger.ts";
 import { stateLost } from "../cloud/request.ts";
+import { describeTask } from "../task.ts";
 import type { Account } from "./account.ts";
 import type { Box } from "./box.ts";
 import { createdAt, hasSettings, launch, type Owner, toSandbox } from "./launch.ts";
@@ -33,7 +34,7 @@ export class PersistentSandbox {
     this.#account = account;
     this.#ledger = taskLedger(account);
     this.#name = sandboxName(owner);
-    this.#title = `sandbox of the task ${JSON.stringify(owner.options.taskId ?? "default")}`;
+    this.#title = `sandbox of ${describeTask(owner.options.taskId)}`;
   }
 
   async open(signal: AbortSignal): Promise<Sandbox> {

@@ -2,12 +2,12 @@ import { existsSync, readFileSync, statSync } from "node:fs";
 import { userInfo } from "node:os";
 import { join } from "node:path";
 import { GuesthouseError } from "../../src/environment/errors.ts";
-import { hostPath } from "../supervised/folders.ts";
+import { hostPath } from "../../src/environment/paths.ts";
+import { WORK_FOLDER } from "../defaults.ts";
 import { PIPES_MOUNT } from "../supervised/spawner.ts";
 import type { Image } from "./image.ts";
 import type { Options } from "./options.ts";
 
-export const WORK_FOLDER = "/workspace";
 export const SUBFOLDERS = ["overlay/upper", "home", "workspace", "tmp", "var_tmp"];
 
 /** Enough to install packages. By default root would keep them all, and could undo every mount. */

@@ -5,10 +5,10 @@ import { createInterface } from "node:readline";
 import { onAbort } from "../../src/environment/abort.ts";
 import { digest } from "../../src/environment/digest.ts";
 import { GuesthouseError } from "../../src/environment/errors.ts";
+import { hostPath } from "../../src/environment/paths.ts";
 import { readScript } from "../../src/environment/shell/script.ts";
 import { cacheFolder } from "../../src/environment/user-folders.ts";
 import { launcherVariables } from "../launcher.ts";
-import { hostPath } from "../supervised/folders.ts";
 import { LOCKED, supervise } from "../supervised/supervisor.ts";
 import type { Options } from "./options.ts";
 

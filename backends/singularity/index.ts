@@ -3,12 +3,14 @@ import type { Backend, Hooks, Sandbox } from "../../src/environment/backend.ts";
 import { BaseEnvironment } from "../../src/environment/base.ts";
 import { findProgram } from "../../src/environment/child-process.ts";
 import { GuesthouseError, hasCode, messageOf } from "../../src/environment/errors.ts";
+import { hostPath } from "../../src/environment/paths.ts";
 import { type Finding, notConfigured, programMissing } from "../../src/environment/verdict.ts";
+import { WORK_FOLDER } from "../defaults.ts";
 import { launcherVariables } from "../launcher.ts";
-import { hostPath, listSandboxes, sandboxesRoot } from "../supervised/folders.ts";
+import { listSandboxes, sandboxesRoot } from "../supervised/folders.ts";
 import { openSupervised, probeHost, type Recipe } from "../supervised/sandbox.ts";
 import { listSnapshots } from "../supervised/snapshots.ts";
-import { bindsWorkFolder, execArguments, SUBFOLDERS, WORK_FOLDER } from "./arguments.ts";
+import { bindsWorkFolder, execArguments, SUBFOLDERS } from "./arguments.ts";
 import { isSource, prepareImage, temporaryFilesIn } from "./image.ts";
 import { type Options, optionsSchema, type SingularityOptions } from "./options.ts";
 

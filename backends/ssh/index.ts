@@ -1,7 +1,7 @@
 import type { Backend, Hooks, Sandbox } from "../../src/environment/backend.ts";
 import { BaseEnvironment } from "../../src/environment/base.ts";
-import { taskName } from "../../src/environment/digest.ts";
 import { quoteAll } from "../../src/environment/shell/quote.ts";
+import { workFolderInHome } from "../task.ts";
 import { type ParsedSshOptions, type SshOptions, sshOptionsSchema } from "./options.ts";
 import { type Hop, resolveRoute } from "./route.ts";
 
@@ -25,8 +25,7 @@ export class SshEnvironment extends BaseEnvironment<ParsedSshOptions> {
 
   constructor(options: SshOptions, hooks?: Hooks) {
     super(SshEnvironment.backend, options, hooks);
-    const { persistent, taskId = "default" } = this.options;
-    this.workFolder = `~/.guesthouse-${persistent ? `task-${taskName(taskId)}` : this.id}`;
+    this.workFolder = workFolderInHome(this.id, this.options);
   }
 
   protected async open(): Promise<Sandbox> {

@@ -3,6 +3,7 @@ import type { ClientChannel } from "ssh2";
 import { abortable } from "../../src/environment/abort.ts";
 import type { SandboxProcess } from "../../src/environment/backend.ts";
 import { GuesthouseError, toGuesthouseError } from "../../src/environment/errors.ts";
+import { closeIfLate } from "../late-start.ts";
 import { channelProcess } from "./channel.ts";
 import { Keyring } from "./keyring.ts";
 import { Login } from "./login.ts";
@@ -39,11 +40,7 @@ export class ConnectionPool {
   /** A start that meets a dead or full connection is made again. That is safe for a shell that has had no input. */
   async start(command: string, signal: AbortSignal): Promise<SandboxProcess> {
     for (;;) {
-      const starting = this.#startOn(await this.#reserve(signal), command);
-      const started = await abortable(starting, signal).catch((error: unknown) => {
-        Promise.allSettled([starting.then((late) => late?.close())]);
-        throw error;
-      });
+      const started = await closeIfLate(this.#startOn(await this.#reserve(signal), command), signal);
       if (started) return started;
     }
   }

@@ -1,15 +1,15 @@
 import { existsSync } from "node:fs";
 import { constants, type FileHandle, mkdir, open, readdir, readFile, rename, writeFile } from "node:fs/promises";
-import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { z } from "zod";
 import type { ListedSandbox } from "../../src/environment/backend.ts";
 import { digest } from "../../src/environment/digest.ts";
 import { GuesthouseError, hasCode, toGuesthouseError } from "../../src/environment/errors.ts";
 import { type CommonOptions, pathSchema } from "../../src/environment/options.ts";
-import { resolvePath } from "../../src/environment/paths.ts";
+import { hostPath } from "../../src/environment/paths.ts";
 import { stateFolder } from "../../src/environment/user-folders.ts";
 import { inheritedVariables } from "../../src/environment/variables.ts";
+import { DEFAULT_TASK } from "../task.ts";
 import { LOCKED, outcomeOf, supervise } from "./supervisor.ts";
 
 export const folderOptions = {
@@ -38,11 +38,6 @@ export interface SandboxFolder {
   isNew: boolean;
 }
 
-/** Makes a path that the user wrote absolute, on the host. */
-export function hostPath(path: string): string {
-  return resolve(resolvePath(path, { cwd: process.cwd(), home: homedir() }));
-}
-
 export function sandboxesRoot(backend: string, { sandboxDir }: FolderOptions): string {
   return join(hostPath(sandboxDir ?? stateFolder("sandboxes")), backend);
 }
@@ -54,7 +49,7 @@ export async function claimFolder(
   fill?: (folder: string) => Promise<void>,
 ): Promise<SandboxFolder> {
   const root = sandboxesRoot(backend.name, options);
-  const taskId = options.taskId ?? (options.persistent ? "default" : null);
+  const taskId = options.taskId ?? (options.persistent ? DEFAULT_TASK : null);
   const draft = join(root, id);
   const path = options.persistent ? join(root, `task-${digest(String(taskId))}`) : draft;
   const record: SandboxRecord = { version: 1, id, taskId, createdAt: new Date().toISOString(), image };

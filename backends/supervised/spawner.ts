@@ -4,11 +4,12 @@ import { unlink } from "node:fs/promises";
 import { Socket } from "node:net";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { abortable, type Deferred, deferred } from "../../src/environment/abort.ts";
+import { type Deferred, deferred } from "../../src/environment/abort.ts";
 import type { SandboxProcess } from "../../src/environment/backend.ts";
 import { GuesthouseError } from "../../src/environment/errors.ts";
 import { quoteAll } from "../../src/environment/shell/quote.ts";
 import { KiB } from "../../src/environment/units.ts";
+import { closeIfLate } from "../late-start.ts";
 import type { Supervised } from "./supervisor.ts";
 
 /** Where the sandbox sees the host's folder of pipes. It is bound read-only, so no pipe can be swapped for a link. */
@@ -40,11 +41,9 @@ export class Spawner {
   }
 
   async startProcess(argv: readonly string[], signal: AbortSignal): Promise<SandboxProcess> {
-    const starting = this.#start(argv);
     try {
-      return await abortable(starting, signal);
+      return await closeIfLate(this.#start(argv), signal);
     } catch (cause) {
-      Promise.allSettled([starting.then((late) => late.close())]);
       if (!this.#ended) throw cause;
       throw new GuesthouseError("sandbox_lost", "The sandbox was ended from outside. Create a new one.", { cause });
     }

@@ -6,3 +6,8 @@ export function columns(rows: readonly (readonly string[])[]): string {
   const line = (row: string[]) => row.map((cell, at) => cell.padEnd(widths[at] ?? 0)).join("  ");
   return cells.map((row) => `${line(row).trimEnd()}\n`).join("");
 }
+
+/** A time in a table, to the second. */
+export function timeCell(time: Date | null): string {
+  return time?.toISOString().replace(/\.\d+Z$/, "Z") ?? "-";
+}

@@ -1,6 +1,6 @@
 import type { Data, Kind, RecordedItem } from "../records/event.ts";
 import type { RecordReader } from "../records/reader.ts";
-import { columns } from "./columns.ts";
+import { columns, timeCell } from "./columns.ts";
 
 const MAX_SUMMARY_LENGTH = 80;
 
@@ -24,7 +24,7 @@ const HEADLINE_FIELDS = ["command", "code", "action"];
 export function table(reader: RecordReader, items: readonly RecordedItem[]): string {
   const rows = items.map((item) => [
     String(item.id),
-    item.startedAt.replace(/\.\d+Z$/, "Z"),
+    timeCell(new Date(item.startedAt)),
     item.kind,
     statusOf(item),
     String(item.data.backend),

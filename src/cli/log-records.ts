@@ -20,6 +20,12 @@ export async function openRecords({ environment: { records } }: Config): Promise
   }
 }
 
+export async function requireRecords(config: Config): Promise<RecordReader> {
+  const reader = await openRecords(config);
+  if (reader) return reader;
+  throw new GuesthouseError("invalid_argument", "Nothing has been recorded yet.");
+}
+
 /** Takes an id, or `last` for the newest item of `filter`. */
 export function findItem(reader: RecordReader, id: string, filter: RecordFilter): RecordedItem {
   if (!/^(\d{1,15}|last)$/.test(id)) {

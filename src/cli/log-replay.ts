@@ -1,5 +1,4 @@
 import { resolve } from "node:path";
-import { GuesthouseError } from "../environment/errors.ts";
 import { type Divergence, type RecordedRun, type ReplayReport, readRun, replay } from "../host/replay.ts";
 import { FORMAT_VERSION } from "../records/event.ts";
 import { readConfig, withEnvironment } from "./environment.ts";
@@ -7,15 +6,14 @@ import type { Invocation } from "./invocation.ts";
 import { readArgument } from "./json-input.ts";
 import type { LogFlags } from "./log.ts";
 import { printable, shorten } from "./log-format.ts";
-import { filterOf, findItem, openRecords } from "./log-records.ts";
+import { filterOf, findItem, requireRecords } from "./log-records.ts";
 
 const MAX_SHOWN_LENGTH = 2000;
 
 export async function replayRun(invocation: Invocation<LogFlags>, id: string): Promise<number> {
   const { options, terminal } = invocation;
   const config = await readConfig(invocation);
-  using reader = await openRecords(config);
-  if (!reader) throw new GuesthouseError("invalid_argument", "Nothing has been recorded yet.");
+  using reader = await requireRecords(config);
   const item = findItem(reader, id, { ...filterOf(options), kind: "run" });
   const run = readRun(reader, item);
   if (options.program !== undefined) run.request.code = await readArgument(options.program);

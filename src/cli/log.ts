@@ -3,7 +3,7 @@ import { FORMAT_VERSION, type RecordedItem } from "../records/event.ts";
 import { readConfig } from "./environment.ts";
 import type { Invocation } from "./invocation.ts";
 import { details, table } from "./log-format.ts";
-import { type FilterFlags, filterOf, findItem, openRecords } from "./log-records.ts";
+import { type FilterFlags, filterOf, findItem, openRecords, requireRecords } from "./log-records.ts";
 
 export interface LogFlags extends FilterFlags {
   limit?: string;
@@ -50,8 +50,7 @@ async function list(invocation: Invocation<LogFlags>): Promise<number> {
 
 async function show(invocation: Invocation<LogFlags>, id: string): Promise<number> {
   const { options, terminal } = invocation;
-  using reader = await openRecords(await readConfig(invocation));
-  if (!reader) throw new GuesthouseError("invalid_argument", "Nothing has been recorded yet.");
+  using reader = await requireRecords(await readConfig(invocation));
   const item = reader.resolve(findItem(reader, id, { ...filterOf(options), parent: options.kind ? undefined : null }));
   const children = [...reader.items({ parent: item.id })];
   if (options.json) await terminal.printJson({ schemaVersion: FORMAT_VERSION, ...item, children });

@@ -1,11 +1,11 @@
 import { existsSync, realpathSync } from "node:fs";
-import { relative } from "node:path";
 import type { z } from "zod";
+import { hostPath, isWithin } from "../environment/paths.ts";
 import { guestOptionsSchema } from "../host/options.ts";
 import { namesCredential } from "../host/sources/credentials.ts";
 import { type CapabilitySources, sourcesSchema } from "../host/sources/options.ts";
 import type { Field } from "./field.ts";
-import { resolveHostPath, unlessOnPath } from "./host-paths.ts";
+import { unlessOnPath } from "./host-paths.ts";
 import type { Admit } from "./trust.ts";
 import { readValue } from "./values.ts";
 
@@ -16,7 +16,7 @@ export async function readGuest(section: Field, admit: Admit): Promise<GuestOpti
   const { folder } = section.source;
   const guest = readValue(guestOptionsSchema, section);
   const { workspace } = guest;
-  if (workspace?.path !== undefined) workspace.path = resolveHostPath(workspace.path, folder);
+  if (workspace?.path !== undefined) workspace.path = hostPath(workspace.path, folder);
   const widening = {
     profile: guest.profile === "trusted",
     promote: guest.promote,
@@ -34,8 +34,7 @@ export async function readGuest(section: Field, admit: Admit): Promise<GuestOpti
 
 /** A repository can bring a link along with its config. */
 function leadsOutOf(folder: string, path: string): boolean {
-  const inside = existsSync(path) ? relative(realpathSync(folder), realpathSync(path)) : relative(folder, path);
-  return inside.split("/")[0] === "..";
+  return existsSync(path) ? !isWithin(realpathSync(path), realpathSync(folder)) : !isWithin(path, folder);
 }
 
 /** Reads the `capabilities:` section. */
@@ -58,7 +57,7 @@ export async function readCapabilities(section: Field, admit: Admit): Promise<Ca
   for (const server of Object.values(sources.mcp ?? {})) {
     if (server.command === undefined) continue;
     server.command = unlessOnPath(server.command, folder);
-    server.cwd = resolveHostPath(server.cwd ?? ".", folder);
+    server.cwd = hostPath(server.cwd ?? ".", folder);
   }
   const why = programs.length > 0 ? "starts a program on this machine" : "sends your variables to a server";
   await admit([...programs, ...senders], why);

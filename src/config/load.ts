@@ -1,12 +1,13 @@
 import { dirname, resolve } from "node:path";
 import type { MappingInput } from "../../sync/mapping.ts";
 import type { EnvironmentOptions } from "../create.ts";
+import { hostPath } from "../environment/paths.ts";
 import type { CapabilitySources } from "../host/sources/options.ts";
 import { Field } from "./field.ts";
 import { type ConfigFile, findConfigFile, readConfigFile } from "./file.ts";
 import { impliedMappings } from "./hermes.ts";
 import type { GuestOptions } from "./host.ts";
-import { resolveHostPath, SHARES_HOST_PATHS } from "./host-paths.ts";
+import { SHARES_HOST_PATHS } from "./host-paths.ts";
 import { type Choice, choose, type Layer, variableLayer } from "./layers.ts";
 import { readPolicy } from "./policy.ts";
 import { readRecords } from "./records.ts";
@@ -50,7 +51,7 @@ export async function loadConfig(pathOrOptions: string | LoadConfigOptions = {})
   const { variables = process.env, onWarning: warn = emitWarning } = request;
   const cwd = resolve(request.cwd ?? ".");
   const named = request.path !== undefined;
-  const path = request.path === undefined ? findConfigFile(cwd) : resolveHostPath(request.path, cwd);
+  const path = request.path === undefined ? findConfigFile(cwd) : hostPath(request.path, cwd);
   const file = path === undefined ? undefined : await readConfigFile(path, { named, variables, warn });
 
   const section = (name: string): Layer => file?.sections.get(name)?.section() ?? new Map();

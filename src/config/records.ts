@@ -1,7 +1,7 @@
 import { z } from "zod";
+import { hostPath } from "../environment/paths.ts";
 import { type StoreOptions, storeOptionsSchema } from "../records/options.ts";
 import type { Field } from "./field.ts";
-import { resolveHostPath } from "./host-paths.ts";
 import type { Admit } from "./trust.ts";
 import { readValue } from "./values.ts";
 
@@ -15,5 +15,5 @@ export async function readRecords(field: Field | undefined, admit: Admit): Promi
   }
   const { folder, ...retention } = readValue(storeOptionsSchema, field);
   await admit(field.children(), "changes where or how long records are kept");
-  return { ...retention, ...(folder && { folder: resolveHostPath(folder, field.source.folder) }) };
+  return { ...retention, ...(folder && { folder: hostPath(folder, field.source.folder) }) };
 }

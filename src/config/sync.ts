@@ -1,9 +1,9 @@
 import { type MappingInput, mappingsSchema } from "../../sync/mapping.ts";
 import { pathsWithin } from "../../sync/places.ts";
+import { hostPath } from "../environment/paths.ts";
 import { Field } from "./field.ts";
 import type { ConfigFile } from "./file.ts";
 import { secretsPath } from "./hermes.ts";
-import { resolveHostPath } from "./host-paths.ts";
 import { readValue } from "./values.ts";
 
 /** Reads the `sync:` section. A bare path is short for `host: path`. */
@@ -12,7 +12,7 @@ export function readMappings(section: Field | undefined): MappingInput[] {
   const { source, path, value } = section;
   const items = [value].flat().map((item) => (typeof item === "string" ? { host: item } : item));
   const mappings = readValue(mappingsSchema, new Field(source, path, section.shape === "map" ? value : items));
-  return mappings.map((mapping) => ({ ...mapping, host: resolveHostPath(mapping.host, source.folder) }));
+  return mappings.map((mapping) => ({ ...mapping, host: hostPath(mapping.host, source.folder) }));
 }
 
 /** A sandbox that could rewrite the config could rewrite its policy. Sync protects the usual names by itself. */

@@ -104,3 +104,9 @@ export interface Hooks {
   /** Finds the addresses of a name on the allow-list. By default, the system's resolver does. */
   resolveHost?(name: string): Promise<string[]>;
 }
+
+/** How a backend's own code reports to the user. An environment is one. */
+export interface Reporter {
+  progress(progress: Progress): void;
+  warn(message: string): void;
+}

@@ -1,4 +1,5 @@
-import { posix } from "node:path";
+import { homedir } from "node:os";
+import { posix, resolve } from "node:path";
 
 /**
  * Makes a sandbox path absolute. It leaves `..` alone, since only the sandbox knows where a link leads.
@@ -7,6 +8,11 @@ export function resolvePath(path: string, { cwd, home }: { cwd: string; home: st
   if (posix.isAbsolute(path)) return path;
   const [base, rest] = path === "~" || path.startsWith("~/") ? [home, path.slice(2)] : [cwd, path];
   return rest === "" || rest === "." ? base : `${base.replace(/\/$/, "")}/${rest.replace(/^\.\//, "")}`;
+}
+
+/** Makes a path that the user wrote absolute, on the host. */
+export function hostPath(path: string, folder = process.cwd()): string {
+  return resolve(resolvePath(path, { cwd: folder, home: homedir() }));
 }
 
 /** The part of the absolute path `inner` that lies below `outer`: empty if they are the same, undefined if it is outside. */

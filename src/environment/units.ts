@@ -3,6 +3,7 @@ import { z } from "zod";
 export const KiB = 1024;
 export const MiB = 1024 * KiB;
 export const GiB = 1024 * MiB;
+export const DAY_MS = 86_400_000;
 
 const SIZE = /^\s*(\d+(?:\.\d+)?)\s*(?:b|([kmgt])(?:i?b?))\s*$/i;
 const SIZE_HINT = 'a size such as "512MB" or "2GB", or a number of bytes';
