@@ -122,10 +122,7 @@ export class Cluster {
       const message = `The cluster refused: ${said}. Grant the role in Guesthouse's deploy/kubernetes.yaml there.`;
       return new GuesthouseError("authentication_failed", message, { cause });
     }
-    const fix = /cannot unmarshal string/.test(said)
-      ? 'In guesthouse.yaml, write "kubernetes_pod_template: |", so that its numbers and booleans keep their types.'
-      : "Correct the options, such as namespace or podTemplate.";
-    const message = `The cluster refused: ${said}. ${fix}`;
+    const message = `The cluster refused: ${said}. Correct the options, such as namespace or podTemplate.`;
     return new GuesthouseError("invalid_argument", message, { cause });
   }
 }

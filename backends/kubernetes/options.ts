@@ -13,7 +13,6 @@ export const nameSchema = z
 const objectSchema = z.record(z.string(), z.unknown());
 const templateSchema = z.strictObject({ metadata: objectSchema.optional(), spec: objectSchema.optional() });
 
-/** In guesthouse.yaml every scalar is text until a schema says otherwise, and a template's schema is the cluster's. */
 const templateTextSchema = z
   .string()
   .transform((text): unknown => {

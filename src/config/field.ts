@@ -9,6 +9,8 @@ export interface Source {
   readonly folder: string;
   /** Such as `guesthouse.yaml:3`. A source with no lines has none. */
   position?(path: FieldPath): string;
+  /** A scalar as YAML itself would type it, where otherwise all are text. */
+  typed?(path: FieldPath): unknown;
   /** What `${NAME}` stands for. A source with none is read as written. */
   readonly variables?: NodeJS.ProcessEnv;
 }

@@ -71,6 +71,7 @@ function unwrap(schema: Schema): Schema {
 /** What does not fit is left as it is, for the schema to refuse. */
 function convert(wrapped: Schema, written: Field): unknown {
   const schema = unwrap(wrapped);
+  if (schema instanceof z.ZodUnknown) return convertUntyped(written);
   const field = withJsonParsed(schema, written);
   if (isSize(schema)) return readSize(field);
   if (schema instanceof z.ZodUnion) return convertUnion(schema.options, field);
@@ -80,6 +81,16 @@ function convert(wrapped: Schema, written: Field): unknown {
     return Object.fromEntries(field.children().map((child) => [child.name, convert(schema.valueType, child)]));
   }
   return field.shape === "list" || field.shape === "map" ? field.value : convertScalar(schema, field.text());
+}
+
+/** Where no schema gives the types, as in a pod template, YAML does: `1` is a number, and `"1"` is text. */
+function convertUntyped(field: Field): unknown {
+  if (field.shape === "list") return field.children().map(convertUntyped);
+  if (field.shape === "map") {
+    return Object.fromEntries(field.children().map((child) => [child.name, convertUntyped(child)]));
+  }
+  const typed = field.source.typed?.(field.path) ?? field.value;
+  return typeof typed === "string" ? field.text() : typed;
 }
 
 function convertScalar(schema: Schema, text: string): unknown {

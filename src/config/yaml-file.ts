@@ -3,6 +3,8 @@ import { type Document, type ErrorCode, isMap, isNode, isScalar, isSeq, LineCoun
 import { GuesthouseError } from "../environment/errors.ts";
 import { Field, type FieldPath } from "./field.ts";
 
+const PARSING = { merge: true, uniqueKeys: false, prettyErrors: false, logLevel: "error" } as const;
+
 /** The parser's own messages quote the file, which may hold secrets. */
 const SYNTAX_HINTS: Partial<Record<ErrorCode, string>> = {
   BAD_DQ_ESCAPE: "a backslash in double quotes starts an escape. Use single quotes",
@@ -40,15 +42,8 @@ export interface YamlFile {
 export function parseYaml(path: string, text: string, variables: NodeJS.ProcessEnv): YamlFile {
   const lineCounter = new LineCounter();
   // The parser takes a lone CR for no line end, and would read a whole such file as its first comment.
-  const document = parseDocument(text.replace(/\r\n?/g, "\n"), {
-    schema: "failsafe",
-    customTags: ["null"],
-    merge: true,
-    uniqueKeys: false,
-    prettyErrors: false,
-    logLevel: "error",
-    lineCounter,
-  });
+  const lines = text.replace(/\r\n?/g, "\n");
+  const document = parseDocument(lines, { ...PARSING, schema: "failsafe", customTags: ["null"], lineCounter });
   const at = (offset = 0) => `${path}:${lineCounter.linePos(offset).line}`;
   const invalid = (offset: number | undefined, hint = "check the quotes, brackets and indentation") =>
     new GuesthouseError("invalid_config", `${at(offset)}: this is not valid YAML: ${hint}.`);
@@ -81,12 +76,22 @@ export function parseYaml(path: string, text: string, variables: NodeJS.ProcessE
       }
     },
   });
-  const source = { folder: dirname(path), variables, position: (keys: FieldPath) => at(offsetOf(document, keys)) };
+  const position = (keys: FieldPath) => at(offsetOf(document, keys));
+  const source = { folder: dirname(path), variables, position, typed: typedReader(lines) };
   try {
     return { root: new Field(source, [], document.toJS()), repeats, lookalikes };
   } catch {
     throw invalid(0, "its aliases repeat too often, or << merges something that is not a map");
   }
+}
+
+/** Few files need YAML's own types, so the second reading waits until one is asked for. */
+function typedReader(text: string): (path: FieldPath) => unknown {
+  let root: unknown;
+  return (path) => {
+    root ??= parseDocument(text, PARSING).toJS();
+    return path.reduce((parent, step) => Object(parent)[step], root);
+  };
 }
 
 /** Where the key at `path` is written, or else its nearest parent. */

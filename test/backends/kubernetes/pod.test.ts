@@ -13,10 +13,13 @@ const failure = (code: string, message: RegExp) => ({ code, message: expect.stri
 const container = (fields) => ({ podTemplate: { spec: { containers: [{ name: "sandbox", ...fields }] } } });
 const listed = (env: KubernetesEnvironment) => KubernetesEnvironment.backend.list(env.options);
 
-test("a template that the config file gives as text keeps its types", async () => {
+test.each([
+  ["YAML", ""],
+  ["text", "|"],
+])("a template that the config file gives as %s keeps its types", async (_, style) => {
   const path = join(await temporaryFolder(), "guesthouse.yaml");
   const template = '{ spec: { priority: 1, hostUsers: false, hostname: "007", volumes: null } }';
-  await writeFile(path, `terminal:\n  env: kubernetes\n  kubernetes_pod_template: |\n    ${template}\n`);
+  await writeFile(path, `terminal:\n  env: kubernetes\n  kubernetes_pod_template: ${style}\n    ${template}\n`);
   const { podTemplate } = (await loadConfig({ path })).environment;
   expect(newEnvironment({ kubeconfig: path, image: "any", podTemplate }).options.podTemplate).toEqual({
     spec: { priority: 1, hostUsers: false, hostname: "007", volumes: null },
@@ -148,7 +151,12 @@ describeWith("kubernetes", "a start that fails names the cause, and leaves nothi
       /PersistentVolumeClaim/i,
     ],
     ["a slip in the template", container({ comand: [] }), "invalid_argument", /unknown field.*comand/],
-    ["text for a number", container({ securityContext: { runAsUser: "1" } }), "invalid_argument", /pod_template: \|/],
+    [
+      "text for a number",
+      container({ securityContext: { runAsUser: "1" } }),
+      "invalid_argument",
+      /cannot unmarshal string.*runAsUser.*podTemplate/,
+    ],
     ["no role", { namespace: "kube-public" }, "authentication_failed", /cannot create.*deploy\/kubernetes.yaml/],
     ["no such context", { context: "labb" }, "unavailable", /"labb".*lab, admin/],
   ])("%s", async (_, options, code, message) => {
