@@ -17,6 +17,8 @@ export interface Choice {
   /** Where the backend was named. Absent if nothing named one. */
   named: Field | undefined;
   layers: Layer[];
+  /** Every backend package that the file names, chosen or not. */
+  packages: string[];
 }
 
 export interface Candidates {
@@ -48,8 +50,9 @@ export async function choose(base: Layer[], { environments, requested, folder, a
   const named = (variant && backendField([variant])) ?? (inherits ? backendField(base) : asked);
   const name = named ? withModalMode(nameIn(named), layers) : "local";
   if (named && isBackendPackage(name)) await admit([named]);
+  const packages = packagesIn(base, environments);
   try {
-    return { name, Environment: await loadBackend(name, folder), named, layers };
+    return { name, Environment: await loadBackend(name, folder), named, layers, packages };
   } catch (error) {
     if (!named || !hasCode(error, "unknown_backend")) throw error;
     const nearest = nearestName(name, [...backendNames(), ...environments.keys()]);
@@ -61,6 +64,15 @@ export async function choose(base: Layer[], { environments, requested, folder, a
 
 export function lastField(layers: Layer[], key: string): Field | undefined {
   return layers.map((layer) => layer.get(key)).findLast((field) => field && field.shape !== "empty");
+}
+
+/** It reports no mistake, since an environment that was not chosen is not read. */
+function packagesIn(base: Layer[], environments: Layer): string[] {
+  const variants = [...environments.values()].flatMap((variant) => variant.children());
+  return [...base.flatMap((layer) => [...layer.values()]), ...variants]
+    .filter(({ key }) => BACKEND_KEYS.includes(key))
+    .map(({ value }) => String(value).trim())
+    .filter(isBackendPackage);
 }
 
 function backendField(layers: Layer[]): Field | undefined {

@@ -3,7 +3,7 @@ import type { Field } from "./field.ts";
 import { AGENT_KEYS, HERMES_KEYS, HERMES_PREFIXES } from "./hermes-keys.ts";
 import { BACKEND_KEYS, keysOf } from "./keys.ts";
 import type { Choice } from "./layers.ts";
-import { nearestName } from "./names.ts";
+import { nearestName, snakeCase } from "./names.ts";
 
 /**
  * Reports the file's keys that nothing reads. In our own file one is a mistake. The keys of hermes-agent keep growing,
@@ -14,7 +14,8 @@ export function reportUnknownKeys(choice: Choice, isHermes: boolean, warn: (mess
   const keys = keysOf(backend);
   const known = [...BACKEND_KEYS, ...keys.keys(), ...Object.keys(HERMES_KEYS), "modal_mode"];
   if (isHermes) known.push("credential_files");
-  const others = [...backendNames(), ...Object.keys(HERMES_PREFIXES)].filter((prefix) => !keys.has(`${prefix}_cwd`));
+  const prefixes = [...backendNames(), ...Object.keys(HERMES_PREFIXES), ...choice.packages.map(prefixOf)];
+  const others = prefixes.filter((prefix) => !keys.has(`${prefix}_cwd`));
   const fields = choice.layers.flatMap((layer) => [...layer.values()]).filter(({ source }) => source.position);
   for (const field of fields) {
     if (known.includes(field.key) || others.some((prefix) => field.key.startsWith(`${prefix}_`))) continue;
@@ -28,6 +29,11 @@ export function reportUnknownKeys(choice: Choice, isHermes: boolean, warn: (mess
     if (isHermes && !losesBackend) warn(field.say(`unknown key, so it is ignored.${hint}`));
     else throw field.mistake(`unknown key.${hint || " A backend's own options are written <backend>_<option>."}`);
   }
+}
+
+/** A package that was not chosen is not imported, so its backend is taken to be named after it. */
+function prefixOf(packageName: string): string {
+  return snakeCase(packageName.replace(/^(@[^/]+\/)?(guesthouse-)?/, ""));
 }
 
 function asksForSomething({ shape, key, value }: Field): boolean {

@@ -152,3 +152,13 @@ test("variables expand in values, and what they hold stays text", async () => {
   const { environment } = await read(text, { variables: { PORT: "2200", ODD: "a: [${PORT}\n$&" } });
   expect(environment).toMatchObject({ port: 2200, env: { A: "xa: [${PORT}\n$&", B: "other", C: "${KEPT} $PORT" } });
 });
+
+test.each([
+  ["terminal", "terminal: { env: guesthouse-docker-exec, docker_exec_user: ams }"],
+  ["an environment", "terminal: { docker_exec_user: ams }\nenvironments: { far: { env: '@acme/docker-exec' } }"],
+])("the keys of a backend package that %s names are not read for another backend", async (_, text) => {
+  expect((await read(text, { env: "docker" })).environment).toEqual({ backend: "docker" });
+  for (const slip of ["docker_colour", "timout", "max_memory"]) {
+    await expect(read(text.replace("docker_exec_user", slip), { env: "docker" })).rejects.toThrow(/unknown key/);
+  }
+});
