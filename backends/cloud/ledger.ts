@@ -7,47 +7,58 @@ import { stateFolder } from "../../src/environment/user-folders.ts";
 
 const fileSchema = z.object({ version: z.literal(1), key: z.string(), entry: z.unknown() });
 
+/** Keeps apart what belongs to different accounts or servers. Only its hash is stored. A function asks the vendor. */
+type AccountKey = string | (() => Promise<string>);
+
 /**
  * What the host must remember because a vendor cannot list it. Each entry is a file of its own that is replaced whole,
  * so processes need no lock.
  */
 export class Ledger<Entry> {
-  readonly #folder: string;
+  readonly #name: string;
+  readonly #account: AccountKey;
   readonly #schema: z.ZodType<Entry>;
 
-  /** `account` keeps apart what belongs to different accounts or servers. Only its hash is stored. */
-  constructor(name: string, account: string, schema: z.ZodType<Entry>) {
-    this.#folder = stateFolder("ledger", name, digest(account));
+  constructor(name: string, account: AccountKey, schema: z.ZodType<Entry>) {
+    this.#name = name;
+    this.#account = account;
     this.#schema = schema;
   }
 
   async get(key: string): Promise<Entry | undefined> {
-    return (await this.#read(this.#path(key)))?.[1];
+    return (await this.#read(await this.#path(key)))?.[1];
   }
 
   async set(key: string, entry: Entry): Promise<void> {
-    await mkdir(this.#folder, { recursive: true, mode: 0o700 });
-    const draft = join(this.#folder, `${randomUUID()}.draft`);
+    const folder = await this.#folder();
+    await mkdir(folder, { recursive: true, mode: 0o700 });
+    const draft = join(folder, `${randomUUID()}.draft`);
     await writeFile(draft, JSON.stringify({ version: 1, key, entry }), { mode: 0o600 });
-    await rename(draft, this.#path(key));
+    await rename(draft, await this.#path(key));
   }
 
-  delete(key: string): Promise<void> {
-    return rm(this.#path(key), { force: true });
+  async delete(key: string): Promise<void> {
+    await rm(await this.#path(key), { force: true });
   }
 
   async entries(): Promise<[key: string, entry: Entry][]> {
-    const names = (await readdir(this.#folder).catch(unlessMissing)) ?? [];
+    const folder = await this.#folder();
+    const names = (await readdir(folder).catch(unlessMissing)) ?? [];
     const entries: [string, Entry][] = [];
     for (const name of names.filter((name) => name.endsWith(".json"))) {
-      const entry = await this.#read(join(this.#folder, name));
+      const entry = await this.#read(join(folder, name));
       if (entry) entries.push(entry);
     }
     return entries;
   }
 
-  #path(key: string): string {
-    return join(this.#folder, `${digest(key)}.json`);
+  async #folder(): Promise<string> {
+    const account = typeof this.#account === "string" ? this.#account : await this.#account();
+    return stateFolder("ledger", this.#name, fileName(account));
+  }
+
+  async #path(key: string): Promise<string> {
+    return join(await this.#folder(), `${fileName(key)}.json`);
   }
 
   async #read(path: string): Promise<[string, Entry] | undefined> {
@@ -63,7 +74,7 @@ export class Ledger<Entry> {
   }
 }
 
-function digest(text: string): string {
+function fileName(text: string): string {
   return createHash("sha256").update(text).digest("hex").slice(0, 32);
 }
 

@@ -43,6 +43,7 @@ export class Account {
   readonly #client: ModalClient;
   readonly #options: ParsedOptions;
   readonly #waits = new AbortController();
+  #workspace: string | undefined;
 
   private constructor(Client: typeof ModalClient, options: ParsedOptions, reporter?: Reporter) {
     this.#options = options;
@@ -65,8 +66,10 @@ export class Account {
   }
 
   /** Has no part of the token in it, so that it stays the same when that is replaced. */
-  get key(): string {
-    return `${this.#client.environmentName()}/${this.#options.app}`;
+  async key(): Promise<string> {
+    const lookUp = () => this.#client.cpClient.workspaceNameLookup({});
+    this.#workspace ??= (await request(MODAL, lookUp, { repeatable: true })).username;
+    return `${this.#workspace}/${this.#client.environmentName()}/${this.#options.app}`;
   }
 
   async create({ name, labels, image }: Blueprint, signal: AbortSignal): Promise<Box> {

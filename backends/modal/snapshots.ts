@@ -10,7 +10,7 @@ export class Snapshots {
 
   constructor(account: Account) {
     this.#account = account;
-    this.#ledger = new Ledger("modal-snapshots", account.key, z.object({ createdAt: z.number() }));
+    this.#ledger = new Ledger("modal-snapshots", () => account.key(), z.object({ createdAt: z.number() }));
   }
 
   async add(id: string): Promise<string> {

@@ -20,7 +20,7 @@ export type Task = z.infer<typeof taskSchema>;
 
 /** Modal forgets a sandbox that has ended, so the host remembers each persistent one's snapshot, by its name. */
 export function taskLedger(account: Account): Ledger<Task> {
-  return new Ledger("modal-tasks", account.key, taskSchema);
+  return new Ledger("modal-tasks", () => account.key(), taskSchema);
 }
 
 /** The sandboxes that run, and the persistent ones that rest as a snapshot. */

@@ -240,6 +240,14 @@ describeCloud("modal", standIn, () => {
       expect([standIn.boxes.size, standIn.snapshots.size]).toEqual([0, 1]);
     });
 
+    test("a task of one workspace is not seen from another, where its name is free", async () => {
+      await useOnce(task, "echo ours >kept");
+      standIn.workspace = "theirs";
+      await useOnce(task, "ls", "");
+      standIn.workspace = "ours";
+      await useOnce(task, "cat kept", "ours\n");
+    });
+
     test("an old snapshot that could not be deleted is listed, so that it can be", async () => {
       await useOnce(task, "true");
       const [old] = standIn.snapshots.keys();

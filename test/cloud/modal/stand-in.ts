@@ -24,6 +24,8 @@ export class ModalStandIn extends StandIn {
   readonly snapshotTtls = new Map<string, number>();
   /** Whether a sandbox with a GPU gets a machine, or waits in line. */
   hasGpus = true;
+  /** The workspace that the token belongs to. */
+  workspace = "ours";
   /** A call that is named here is refused. */
   readonly refused = new Set<string>();
   readonly #apps = new Set<string>();
@@ -67,6 +69,7 @@ export class ModalStandIn extends StandIn {
     await super.reset();
     for (const kept of [this.images, this.refused, this.#apps, this.#execs, this.#answers]) kept.clear();
     this.hasGpus = true;
+    this.workspace = "ours";
   }
 
   #guard(service: Service, needsToken: boolean): Service {
@@ -86,6 +89,7 @@ export class ModalStandIn extends StandIn {
   #control(): Control {
     return {
       authTokenGet: ["other", () => ({ token: jwt() })],
+      workspaceNameLookup: ["other", () => ({ username: this.workspace })],
       environmentGetOrCreate: ["other", () => ({ metadata: { settings: { imageBuilderVersion: "2025.06" } } })],
       appGetOrCreate: ["other", (request) => this.#app(request)],
       imageGetOrCreate: ["other", ({ image }) => this.#addImage(image.dockerfileCommands.join("\n"))],
