@@ -1,4 +1,5 @@
 import { GuesthouseError, messageOf } from "../environment/errors.ts";
+import { forgetLastFolder } from "../environment/last-folder.ts";
 import type { Invocation } from "./invocation.ts";
 import { type Found, findSandboxes, type ListFlags, shortId } from "./sandboxes.ts";
 
@@ -20,6 +21,7 @@ export async function rm(invocation: Invocation<ListFlags & { all?: boolean }>):
     try {
       terminal.status.show({ message: `Removing ${shortId(sandbox)}` });
       await sandbox.remove();
+      await forgetLastFolder(sandbox.id).catch((error: unknown) => terminal.warn(messageOf(error)));
       await terminal.write("stdout", `${shortId(sandbox)}\n`);
     } catch (error) {
       terminal.say(`${shortId(sandbox)} was not removed. ${messageOf(error)}`);

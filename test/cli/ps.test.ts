@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import { createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { stateFolder } from "../../src/environment/user-folders.ts";
@@ -49,6 +49,19 @@ describeWith(["docker", "apptainer"], "ps and rm", () => {
       expect((await run("rm", ...flags, id)).stderr).toContain("is no snapshot of ours");
     },
   );
+
+  test("a task's last folder is forgotten with it, and another's is kept", async () => {
+    const options = { backend: "bubblewrap", cwd: project(), persistent: true, autoSourceBashrc: false } as const;
+    for (const taskId of ["gone", "kept"]) {
+      await using env = await createEnvironment({ ...options, taskId });
+      await env.execute("cd /tmp");
+    }
+    expect((await run("rm", "--env", "bubblewrap", "gone")).code).toBe(0);
+    expect(readdirSync(stateFolder("folders"))).toHaveLength(1);
+    await using kept = await createEnvironment({ ...options, taskId: "kept" });
+    expect((await kept.execute("pwd")).stdout).toBe("/tmp\n");
+    onTestFinished(async () => (await kept.backend.list(kept.options))[0].remove());
+  });
 
   test("--all spares a folder that is not ours, and the work folder", async () => {
     const cwd = project({ file: "the user's" });
