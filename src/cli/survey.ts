@@ -69,7 +69,7 @@ async function configure({ environment }: Config): Promise<Configured> {
 /** One backend that hangs must not hide the others. */
 export async function inTime<Result>(work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
   const stop = new AbortController();
-  using _ = after(ANSWER_SECONDS * 1000, () => stop.abort());
+  using _ = afterIdle(ANSWER_SECONDS * 1000, () => stop.abort());
   try {
     return await abortable(work(stop.signal), stop.signal);
   } catch (cause) {
@@ -77,6 +77,18 @@ export async function inTime<Result>(work: (signal: AbortSignal) => Promise<Resu
     const message = `It did not answer within ${ANSWER_SECONDS} s. Check the connection to it.`;
     throw new GuesthouseError("backend_error", message, { retryable: true, cause });
   }
+}
+
+/** Counts only the time spent waiting. On a slow machine, loading one backend's SDK would use up the others' time. */
+export function afterIdle(delayMs: number, listener: () => void): Disposable {
+  const start = performance.eventLoopUtilization();
+  const check = () => {
+    const leftMs = delayMs - performance.eventLoopUtilization(start).idle;
+    if (leftMs > 0) timer = after(leftMs, check);
+    else listener();
+  };
+  let timer = after(delayMs, check);
+  return { [Symbol.dispose]: () => timer[Symbol.dispose]() };
 }
 
 /** A message for people, without the `--env` that only `survey` passed. */

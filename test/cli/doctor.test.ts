@@ -1,5 +1,6 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { backendNames } from "../../backends/registry.ts";
+import { afterIdle } from "../../src/cli/survey.ts";
 import { verdictSchema } from "../../src/environment/verdict.ts";
 import { createEnvironment } from "../../src/index.ts";
 import { cli, project } from "../support/cli.ts";
@@ -50,4 +51,15 @@ describeWith("ssh", "an SSH host", () => {
     });
     expect((await verdicts({ ...ssh, ssh_user: "absent" })).ssh.reason).toBe("permission_denied");
   });
+});
+
+test("the time that this process is busy does not count against a backend", async () => {
+  await new Promise((resolve) => setImmediate(resolve));
+  const isUp = vi.fn();
+  using _ = afterIdle(100, isUp);
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 150);
+  // This is due later than a plain timer of 100 ms would be.
+  await new Promise((resolve) => setTimeout(resolve, 1));
+  expect(isUp).not.toHaveBeenCalled();
+  await expect.poll(() => isUp.mock.calls.length).toBe(1);
 });
