@@ -70,7 +70,8 @@ export async function checkHostKey(trust: Trust, known: readonly KnownKey[], key
   const certified = known.some(({ marker }) => marker === "@cert-authority");
   throw refuse(
     `is not known${certified ? ", and host certificates cannot be checked" : ""}. If that fingerprint is right, set ` +
-      `acceptNewHostKey, or add this line to ${trust.recordIn ?? "a known_hosts file"}:\n${entryFor(trust.name, key)}`,
+      `acceptNewHostKey (ssh_accept_new_host_key in guesthouse.yaml), or add this line to ` +
+      `${trust.recordIn ?? "a known_hosts file"}:\n${entryFor(trust.name, key)}`,
   );
 }
 

@@ -13,6 +13,7 @@ const KEEPALIVES = 4;
 const AUTHENTICATION_TIMEOUT_MS = 120_000;
 /** What sshd says as it hangs up after a few wrong keys. */
 const TOO_MANY_FAILURES = /too many authentication failures/i;
+const KEY_FIX = "Set key (ssh_key in guesthouse.yaml) to one that the account accepts, or add that key with ssh-add.";
 
 export interface LoginContext {
   keyring: Keyring;
@@ -116,7 +117,7 @@ export class Login {
     this.close();
   }
 
-  #refusal(fix = "Set key to one that the account accepts, or add that key with ssh-add."): GuesthouseError {
+  #refusal(fix = KEY_FIX): GuesthouseError {
     const { methods, notes } = this.#dialogue;
     const tried = notes.join("; ") || "there was no key or password to try";
     const message = `Could not log in as ${this.#hop.label}, which takes ${methods.join(" or ")}: ${tried}. ${fix}`;

@@ -5,6 +5,7 @@ import { runBatch } from "../batch/batch.ts";
 import { readLines } from "../batch/lines.ts";
 import { OutputFile, type ResumeOptions } from "../batch/output-file.ts";
 import type { BatchDisposition, BatchResult } from "../batch/result.ts";
+import { unreadable } from "../config/text-file.ts";
 import { GuesthouseError, toGuesthouseError } from "../environment/errors.ts";
 import { EnvironmentPool } from "../pool/pool.ts";
 import { hooksFor, readConfig, withRecords } from "./environment.ts";
@@ -18,7 +19,7 @@ const MAX_REPORTED_LINES = 20;
 
 interface BatchFlags extends HostFlags, ResumeOptions {
   output?: string;
-  parallel: string;
+  parallel?: string;
   fresh?: boolean;
 }
 
@@ -69,7 +70,7 @@ export async function batch(invocation: Invocation<BatchFlags>): Promise<number>
   return tally.allCompleted ? 0 : 1;
 }
 
-function checkFlags({ parallel, output, resume, retryUnknown }: BatchFlags): number {
+function checkFlags({ parallel = "1", output, resume, retryUnknown }: BatchFlags): number {
   const refuse = (message: string) => new GuesthouseError("invalid_argument", message);
   if (resume && output === undefined)
     throw refuse("--resume needs the file that holds the results. Name it with --output.");
@@ -94,7 +95,7 @@ async function openInput(path: string): Promise<Input> {
     const highWaterMark = size && Math.min(65_536, Math.ceil(size / 100) + 16);
     return { stream: handle.createReadStream({ highWaterMark }), size };
   } catch (error) {
-    throw toGuesthouseError(error, "invalid_argument", `Cannot read ${path}`);
+    throw unreadable(path, error, "invalid_argument");
   }
 }
 

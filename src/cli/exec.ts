@@ -3,7 +3,7 @@ import { fstatSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import type { BaseEnvironment } from "../environment/base.ts";
 import type { ExecuteOptions } from "../environment/execute.ts";
-import { quoteAll } from "../environment/shell/quote.ts";
+import { quote } from "../environment/shell/quote.ts";
 import { readConfig, withEnvironment } from "./environment.ts";
 import { timeoutFlag } from "./flags.ts";
 import type { Invocation } from "./invocation.ts";
@@ -11,6 +11,10 @@ import { forwardPorts, type PortFlags, portFlags } from "./ports.ts";
 import type { Terminal } from "./terminal.ts";
 
 const INPUT_WAIT_MS = 1000;
+const PLAIN_ARGUMENT = /^[\w@%+=:,./-]+$/;
+/** Neither an assignment nor one of the shell's own words. */
+const PLAIN_PROGRAM =
+  /^(?!(if|then|else|elif|fi|case|esac|for|select|while|until|do|done|in|function|time|coproc)$)[\w./-]+$/;
 
 interface ExecFlags extends PortFlags {
   json?: boolean;
@@ -20,7 +24,7 @@ interface ExecFlags extends PortFlags {
 
 export async function exec(invocation: Invocation<ExecFlags>): Promise<number> {
   const { args, options, terminal } = invocation;
-  const command = args.length === 1 ? args.join("") : quoteAll(args);
+  const command = args.length === 1 ? args.join("") : commandLine(args);
   const timeoutMs = timeoutFlag(options.timeout);
   const ports = portFlags(options);
   const config = await readConfig(invocation);
@@ -41,6 +45,12 @@ export async function exec(invocation: Invocation<ExecFlags>): Promise<number> {
     }
     return result.returncode;
   });
+}
+
+/** Quotes only the words that need it, since people read this text in approvals and in the log. */
+function commandLine(words: string[]): string {
+  const isPlain = (word: string, at: number) => (at === 0 ? PLAIN_PROGRAM : PLAIN_ARGUMENT).test(word);
+  return words.map((word, at) => (isPlain(word, at) ? word : quote(word))).join(" ");
 }
 
 /** A backend that needs all input before it starts would wait for ever on a terminal or an idle pipe. */

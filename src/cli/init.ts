@@ -1,15 +1,17 @@
 import { writeFile } from "node:fs/promises";
 import { dirname, relative, resolve } from "node:path";
-import { backendNames, loadBackend } from "../../backends/registry.ts";
+import { backendNames } from "../../backends/registry.ts";
+import { Field } from "../config/field.ts";
 import { FILE_NAME } from "../config/file.ts";
+import { choose } from "../config/layers.ts";
 import { assetPath } from "../environment/assets.ts";
 import { GuesthouseError, hasCode, toGuesthouseError } from "../environment/errors.ts";
 import type { Invocation } from "./invocation.ts";
 
-export async function init({ options, terminal }: Invocation<{ force?: boolean }>): Promise<number> {
-  const { env: backend = "local", config = FILE_NAME, force } = options;
+export async function init({ args, options, terminal }: Invocation<{ force?: boolean }>): Promise<number> {
+  const { env = "local", config = FILE_NAME, force } = options;
   const path = resolve(config);
-  await loadBackend(backend);
+  const backend = await findBackend(args[0] ?? env, dirname(path));
   try {
     await writeFile(path, template(backend, dirname(path)), { flag: force ? "w" : "wx" });
   } catch (error) {
@@ -19,6 +21,12 @@ export async function init({ options, terminal }: Invocation<{ force?: boolean }
   const next = backend === "ssh" ? "Set ssh_host in it, then try" : "Try";
   await terminal.write("stdout", `Wrote ${path}. ${next}: guesthouse exec -- ls\n`);
   return 0;
+}
+
+/** Reads the name as every other command does. The user typed it, so a package needs no trust. */
+async function findBackend(name: string, folder: string): Promise<string> {
+  const requested = new Field({ folder }, ["init"], name);
+  return (await choose([], { environments: new Map(), requested, folder, admit: () => Promise.resolve() })).name;
 }
 
 function template(backend: string, folder: string): string {

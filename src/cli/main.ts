@@ -12,6 +12,8 @@ const program = withCommonOptions(new Command("guesthouse"))
   .description(description)
   .version(version)
   .enablePositionalOptions()
+  .configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "guesthouse:")) })
+  .showHelpAfterError("See: guesthouse --help")
   .exitOverride();
 
 function withCommonOptions(command: Command): Command {
@@ -42,14 +44,15 @@ function portOption(): Option {
 /** A command's code is imported only when it is the one to run. */
 function command<Options>(usage: string, load: () => Promise<Subcommand<Options>>): Command {
   const subcommand = program.command(usage);
+  subcommand.showHelpAfterError(`See: guesthouse ${subcommand.name()} --help`);
   return withCommonOptions(subcommand).action(async () => {
     const options = { ...program.opts(), ...subcommand.opts() } as Invocation<Options>["options"];
     process.exitCode = await (await load())({ args: subcommand.args, options, terminal });
   });
 }
 
-command("init", async () => (await import("./init.ts")).init)
-  .description("write a guesthouse.yaml in this folder")
+command("init [backend]", async () => (await import("./init.ts")).init)
+  .description("write a guesthouse.yaml in this folder (default backend: local)")
   .option("--force", "replace the file if there is one");
 
 command("exec <command...>", async () => (await import("./exec.ts")).exec)
@@ -69,7 +72,7 @@ command("shell", async () => (await import("./shell.ts")).shell)
 command("run <program.py>", async () => (await import("./run.ts")).run)
   .description("run a Python program as a Guest, and print its result as JSON")
   .option("-i, --input <json>", "the program's inputs: JSON, or @FILE")
-  .option("-w, --workspace <dir>", "a folder that the program may read")
+  .option("-w, --workspace <dir>", "the program's folder; it works on a copy")
   .option("--write", "bring the program's changes to the workspace back")
   .option("-t, --timeout <time>", "such as 30s or 5m (default: 1m)")
   .option("--json", "print the whole response");
@@ -77,7 +80,7 @@ command("run <program.py>", async () => (await import("./run.ts")).run)
 command("batch [file]", async () => (await import("./batch.ts")).batch)
   .description("run commands and Python programs from JSON lines, and write one result a line")
   .option("-o, --output <file>", "where the results go (default: stdout)")
-  .option("-j, --parallel <n>", "how many sandboxes work at once", "1")
+  .option("-j, --parallel <n>", "how many sandboxes work at once (default: 1)")
   .option("--fresh", "give each item a new sandbox, where otherwise they are reused")
   .option("--resume", "do only what an earlier run with this --output left")
   .option("--retry-unknown", "with --resume, repeat the items that were cut off")

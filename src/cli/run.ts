@@ -12,6 +12,9 @@ interface RunFlags extends HostFlags {
   json?: boolean;
 }
 
+/** A file by a relative path, which a workspace could have held. */
+const NO_FILE = /^FileNotFoundError: .*: '[^/]/m;
+
 const EXIT_CODES: Record<Disposition, number> = {
   completed: 0,
   guest_error: 1,
@@ -31,7 +34,7 @@ export async function run(invocation: Invocation<RunFlags>): Promise<number> {
   const inputs = options.input === undefined ? undefined : await readJsonInput(options.input);
   const config = await readConfig(invocation);
   await using hosts = new Hosts(config, options, terminal);
-  await hosts.open();
+  const { workspace } = (await hosts.open()).settings;
   // A Guest sees only its workspace, so there is nothing to sync for.
   const { sync: _, ...withoutSync }: EnvironmentOptions & { sync?: unknown } = config.environment;
 
@@ -41,6 +44,9 @@ export async function run(invocation: Invocation<RunFlags>): Promise<number> {
     const response = await host.run({ code, inputs }, { signal: terminal.signal });
     terminal.status.clear();
     await (options.json ? terminal.printJson(response) : report(response, terminal));
+    if (!workspace && NO_FILE.test(response.error?.traceback ?? "")) {
+      terminal.say("A program sees none of your files. Give it a folder with --workspace DIR.");
+    }
     // A program that completed has still failed its user if its changes did not come back.
     return EXIT_CODES[response.disposition] || (response.error ? FAILED_TO_RUN : 0);
   });

@@ -30,8 +30,12 @@ export async function readText(stream: Readable, name: string, { maxBytes, code 
     }
     return text + decoder.decode();
   } catch (error) {
-    throw new GuesthouseError(code, `Cannot read ${name}: ${reasonOf(error)}.`, { cause: error });
+    throw unreadable(name, error, code);
   }
+}
+
+export function unreadable(name: string, cause: unknown, code: ErrorCode): GuesthouseError {
+  return new GuesthouseError(code, `Cannot read ${name}: ${reasonOf(cause)}.`, { cause });
 }
 
 function reasonOf(error: unknown): string {

@@ -120,3 +120,9 @@ test("where stdin must be sent up front, piped input arrives and an idle stdin i
     stderr: expect.stringContaining("none came"),
   });
 });
+
+test("an argument list is recorded as a person would type it", async () => {
+  const cwd = project();
+  expect((await cli(["exec", "--", "echo", "-n", "a=1", "two words", "*"], { cwd })).stdout).toBe("a=1 two words *");
+  expect((await cli(["log", "-n", "1"], { cwd })).stdout).toContain("echo -n a=1 'two words' '*'");
+});

@@ -22,3 +22,17 @@ test("init replaces a file only with --force", async () => {
   await cli(["init", "--force", "--env", "docker"], { cwd });
   expect((await loadConfig({ cwd })).environment).toMatchObject({ backend: "docker", sync: [{ host: cwd }] });
 });
+
+test("init takes the backend as an argument, in any letter case, and names the nearest to a slip", async () => {
+  const cwd = project();
+  expect((await cli(["init", "dokcer"], { cwd })).stderr).toContain("Did you mean docker?");
+  await cli(["init", "Docker"], { cwd });
+  expect((await loadConfig({ cwd })).environment.backend).toBe("docker");
+});
+
+test("wrong usage points to the command's own help", async () => {
+  expect(await cli(["init", "--backend", "docker"], { cwd: project() })).toMatchObject({
+    code: 125,
+    stderr: "guesthouse: unknown option '--backend'\nSee: guesthouse init --help\n",
+  });
+});

@@ -55,3 +55,11 @@ test("a program cannot rewrite the config that it runs under, whatever its name"
   const { stderr } = await cli(["run", "a.py", "--config", "prod.yaml", "--workspace", ".", "--write"], { cwd });
   expect(stderr).toContain('"prod.yaml" did not come back: protected');
 });
+
+test("a program that looks for a file of the project, with no workspace, is told of --workspace", async () => {
+  const cwd = project({ "read.py": "result = open('data.txt').read()", "data.txt": "here" });
+  expect(await cli(["run", "read.py"], { cwd })).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/--workspace DIR/),
+  });
+});
