@@ -1,18 +1,13 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
-import { homedir } from "node:os";
-import { basename, dirname, extname, join, posix, resolve } from "node:path";
+import { basename, dirname, extname, join, posix } from "node:path";
 import { GuesthouseError } from "../src/environment/errors.ts";
-import { resolvePath } from "../src/environment/paths.ts";
+import { hostPath } from "../src/environment/paths.ts";
 import { cacheFolder, stateFolder } from "../src/environment/user-folders.ts";
 import type { Reservations } from "./filter/filter.ts";
 import type { Mapping } from "./mapping.ts";
 
 /** A mapping and where it goes. `inPlace` means that commands use the host's own path, and nothing is copied. */
 export type Place = Mapping & { remote: string; inPlace: boolean };
-
-export function hostPath(path: string): string {
-  return resolve(resolvePath(path, { cwd: process.cwd(), home: homedir() }));
-}
 
 /** A path that does not exist yet, as a pull mapping's may not, is taken for a folder unless it has an extension. */
 export function isFolderMapping(host: string): boolean {

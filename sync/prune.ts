@@ -1,10 +1,10 @@
 import { existsSync, readdirSync, rmSync, statSync } from "node:fs";
 import { hasCode } from "../src/environment/errors.ts";
+import { DAY_MS } from "../src/environment/units.ts";
 import { stateFolder } from "../src/environment/user-folders.ts";
 import { baselinePath, hostOfBaseline } from "./baseline.ts";
 import { lock } from "./lock.ts";
 
-const DAY_MS = 86_400_000;
 /** A folder that is missing may be on a disk that is only unplugged, so its baseline does not go at once. */
 const KEPT_DAYS = { withoutFolder: 30, withFolder: 365 };
 

@@ -1,13 +1,13 @@
 import type Docker from "dockerode";
-import type { Sandbox } from "../../src/environment/backend.ts";
+import type { Reporter, Sandbox } from "../../src/environment/backend.ts";
 import { GuesthouseError } from "../../src/environment/errors.ts";
+import { DEFAULT_IMAGE } from "../defaults.ts";
 import { inspect, processStarter } from "./container.ts";
 import type { Settings } from "./extra-args.ts";
-import type { Observer } from "./image.ts";
-import { DEFAULT_IMAGE, userOf } from "./options.ts";
+import { userOf } from "./options.ts";
 
 /** Uses a container that is somebody else's. Only the processes that we start in it are ours to end. */
-export async function attach(docker: Docker, name: string, settings: Settings, observer: Observer): Promise<Sandbox> {
+export async function attach(docker: Docker, name: string, settings: Settings, reporter: Reporter): Promise<Sandbox> {
   const found = await inspect(docker.getContainer(name));
   if (!found?.State.Running) {
     const why = found
@@ -24,7 +24,7 @@ export async function attach(docker: Docker, name: string, settings: Settings, o
     );
   }
   if (settings.network === undefined && isOnline(found)) {
-    observer.warn(`The container ${name} has a network, so commands have one too. Set network to true to accept that.`);
+    reporter.warn(`The container ${name} has a network, so commands have one too. Set network to true to accept that.`);
   }
   return {
     id: found.Id,

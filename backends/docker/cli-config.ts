@@ -1,9 +1,9 @@
-import { readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { z } from "zod";
-import { GuesthouseError, hasCode } from "../../src/environment/errors.ts";
+import { GuesthouseError } from "../../src/environment/errors.ts";
 import { validate } from "../../src/environment/validate.ts";
+import { readIfPresent } from "../optional-file.ts";
 
 const loginSchema = z.object({
   auth: z.string().optional(),
@@ -30,15 +30,6 @@ export function configFolder(env: NodeJS.ProcessEnv): string {
 export async function readCliConfig(env: NodeJS.ProcessEnv): Promise<CliConfig> {
   const path = join(configFolder(env), "config.json");
   return parseJson(cliConfigSchema, (await readIfPresent(path))?.trim() || "{}", path);
-}
-
-export async function readIfPresent(path: string): Promise<string | undefined> {
-  try {
-    return await readFile(path, "utf8");
-  } catch (error) {
-    if (hasCode(error, "ENOENT", "ENOTDIR")) return undefined;
-    throw error;
-  }
 }
 
 export function parseJson<Schema extends z.ZodType>(schema: Schema, text: string, source: string): z.output<Schema> {

@@ -1,13 +1,12 @@
 import type Docker from "dockerode";
 import { abortable } from "../../src/environment/abort.ts";
-import type { Sandbox } from "../../src/environment/backend.ts";
+import type { Reporter, Sandbox } from "../../src/environment/backend.ts";
 import { GuesthouseError, messageOf } from "../../src/environment/errors.ts";
+import { WORK_FOLDER } from "../defaults.ts";
 import { inspect, lost, processStarter, removeContainer, stopContainer } from "./container.ts";
 import { deadline, type Engine, engineSaid } from "./engine.ts";
 import type { Settings } from "./extra-args.ts";
-import type { Observer } from "./image.ts";
 import { startHeld } from "./lifeline.ts";
-import { WORK_FOLDER } from "./options.ts";
 import { takeSnapshot } from "./snapshots.ts";
 import { containerSpec, diskRefused } from "./spec.ts";
 
@@ -16,7 +15,7 @@ export interface Launch {
   engine: Engine;
   settings: Settings;
   image: Docker.ImageInspectInfo;
-  observer: Observer;
+  reporter: Reporter;
   signal: AbortSignal;
 }
 
@@ -40,14 +39,14 @@ export async function createSandbox(launch: Launch, name: string, labels: Record
 }
 
 export async function startSandbox(launch: Launch, container: Docker.Container): Promise<Sandbox> {
-  const { settings, image, observer, signal } = launch;
+  const { settings, image, reporter, signal } = launch;
   const lifeline = await startHeld(container, signal);
   const exec = processStarter(container, { Env: lifeline.variables });
   return {
     id: container.id,
     cwd: settings.extra.config.WorkingDir || image.Config?.WorkingDir || WORK_FOLDER,
     startProcess: (...request) => (lifeline.holds() ? exec(...request) : Promise.reject(lost(container))),
-    snapshot: () => takeSnapshot(container, observer),
+    snapshot: () => takeSnapshot(container, reporter),
     async stop() {
       if (lifeline.holds()) await stopContainer(container).finally(lifeline.close);
     },
@@ -56,9 +55,9 @@ export async function startSandbox(launch: Launch, container: Docker.Container):
 }
 
 /** A failure to tidy up must not hide the outcome of the start. */
-export function tidy({ observer }: Pick<Launch, "observer">, work: Promise<void>): Promise<void> {
+export function tidy({ reporter }: Pick<Launch, "reporter">, work: Promise<void>): Promise<void> {
   return work.catch((error: unknown) =>
-    observer.warn(`A container could not be tidied up: ${messageOf(error)} Look for it with \`guesthouse ps\`.`),
+    reporter.warn(`A container could not be tidied up: ${messageOf(error)} Look for it with \`guesthouse ps\`.`),
   );
 }
 
@@ -66,7 +65,7 @@ export function tidy({ observer }: Pick<Launch, "observer">, work: Promise<void>
 async function refuseDiscardedLimits(
   container: Docker.Container,
   { HostConfig: asked }: Docker.ContainerCreateOptions,
-  { settings, observer }: Launch,
+  { settings, reporter }: Launch,
 ): Promise<void> {
   const held = (await inspect(container))?.HostConfig;
   for (const [option, field] of [
@@ -76,7 +75,7 @@ async function refuseDiscardedLimits(
   ] as const) {
     if (!asked?.[field] || (held?.[field] ?? 0) > 0) continue;
     const message = `This engine cannot enforce "${option}", as it lacks that cgroup controller.`;
-    if (settings[option] === undefined) observer.warn(message);
+    if (settings[option] === undefined) reporter.warn(message);
     else throw new GuesthouseError("unsupported", `${message} Delegate it to the engine, or remove that setting.`);
   }
 }

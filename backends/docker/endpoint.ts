@@ -4,7 +4,8 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { z } from "zod";
 import { GuesthouseError, hasCode } from "../../src/environment/errors.ts";
-import { configFolder, parseJson, readCliConfig, readIfPresent } from "./cli-config.ts";
+import { readIfPresent } from "../optional-file.ts";
+import { configFolder, parseJson, readCliConfig } from "./cli-config.ts";
 
 /** Where an engine listens. Finding it reads files and connects to nothing. */
 export interface Endpoint {

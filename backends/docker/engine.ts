@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type Docker from "dockerode";
 import { GuesthouseError, hasCode, messageOf } from "../../src/environment/errors.ts";
 import type { Finding, Problem } from "../../src/environment/verdict.ts";
-import { readIfPresent } from "./cli-config.ts";
+import { readIfPresent } from "../optional-file.ts";
 import { type Endpoint, findEndpoint } from "./endpoint.ts";
 import { SshAgent } from "./ssh-agent.ts";
 

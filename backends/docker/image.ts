@@ -2,15 +2,10 @@ import { createInterface } from "node:readline";
 import type Docker from "dockerode";
 import { z } from "zod";
 import { abortable } from "../../src/environment/abort.ts";
-import type { Progress } from "../../src/environment/backend.ts";
+import type { Reporter } from "../../src/environment/backend.ts";
 import { GuesthouseError, messageOf } from "../../src/environment/errors.ts";
 import { engineSaid, unless } from "./engine.ts";
 import { findLogin, registryOf } from "./login.ts";
-
-export interface Observer {
-  progress(progress: Progress): void;
-  warn(message: string): void;
-}
 
 interface Wanted {
   image: string;
@@ -28,28 +23,28 @@ const eventSchema = z.object({
 export async function ensureImage(
   docker: Docker,
   wanted: Wanted,
-  observer: Observer,
+  reporter: Reporter,
   signal: AbortSignal,
 ): Promise<Docker.ImageInspectInfo> {
   const inspect = () => abortable(docker.getImage(wanted.image).inspect(), signal);
   const present = await unless(inspect(), 404);
   if (present && (!wanted.platform || wanted.platform.split("/").includes(present.Architecture))) return present;
   try {
-    await pull(docker, wanted, observer, signal);
+    await pull(docker, wanted, reporter, signal);
   } catch (error) {
     throw explainFailedPull(wanted.image, error);
   }
   return inspect();
 }
 
-async function pull(docker: Docker, { image, platform }: Wanted, observer: Observer, signal: AbortSignal) {
+async function pull(docker: Docker, { image, platform }: Wanted, reporter: Reporter, signal: AbortSignal) {
   const message = `Pulling ${image}`;
-  observer.progress({ message });
+  reporter.progress({ message });
   const serveraddress = registryOf(image);
   // A public image must not be out of reach because a login is.
   const login = await findLogin(serveraddress, signal).catch((error: unknown) => {
     signal.throwIfAborted();
-    observer.warn(`${messageOf(error)} Pulling ${image} with no login.`);
+    reporter.warn(`${messageOf(error)} Pulling ${image} with no login.`);
   });
   // With no tag, the engine would pull every tag.
   const fromImage = /[:@][^/]*$/.test(image) ? image : `${image}:latest`;
@@ -64,7 +59,7 @@ async function pull(docker: Docker, { image, platform }: Wanted, observer: Obser
     if (!total) continue;
     layers.set(id, { done: status === "Downloading" ? (progressDetail?.current ?? 0) : total, total });
     const sum = (field: "done" | "total") => [...layers.values()].reduce((bytes, layer) => bytes + layer[field], 0);
-    observer.progress({ message, done: sum("done"), total: sum("total") });
+    reporter.progress({ message, done: sum("done"), total: sum("total") });
   }
 }
 

@@ -1,13 +1,14 @@
 import type { Backend, Hooks, Sandbox } from "../../src/environment/backend.ts";
 import { BaseEnvironment } from "../../src/environment/base.ts";
 import { parseOptions } from "../../src/environment/settings.ts";
+import { WORK_FOLDER } from "../defaults.ts";
 import { attach } from "./attach.ts";
 import { createSandbox, tidy } from "./create.ts";
 import { openEngine, probeEngine } from "./engine.ts";
 import { readExtraArgs, type Settings } from "./extra-args.ts";
 import { ensureImage } from "./image.ts";
 import { labelsFor, listSandboxes, sweep } from "./labels.ts";
-import { type DockerOptions, dockerOptionsSchema, type ParsedOptions, WORK_FOLDER } from "./options.ts";
+import { type DockerOptions, dockerOptionsSchema, type ParsedOptions } from "./options.ts";
 import { openPersistent } from "./persistent.ts";
 import { findSnapshot, listSnapshots } from "./snapshots.ts";
 
@@ -47,9 +48,9 @@ export class DockerEnvironment extends BaseEnvironment<ParsedOptions> {
       settings.snapshot
         ? findSnapshot(engine.docker, settings.snapshot.id)
         : ensureImage(engine.docker, wanted, this, signal),
-      tidy({ observer: this }, sweep(engine.docker)),
+      tidy({ reporter: this }, sweep(engine.docker)),
     ]);
-    const launch = { engine, settings, image, observer: this, signal };
+    const launch = { engine, settings, image, reporter: this, signal };
     if (settings.persistent) return openPersistent(launch);
     const name = `guesthouse-${this.id}`;
     return createSandbox(launch, name, labelsFor(name, settings.taskId));

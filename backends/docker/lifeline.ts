@@ -6,9 +6,9 @@ import { abortable, after, deferred } from "../../src/environment/abort.ts";
 import { GuesthouseError } from "../../src/environment/errors.ts";
 import { readScript } from "../../src/environment/shell/script.ts";
 import { KiB } from "../../src/environment/units.ts";
+import { WORK_FOLDER } from "../defaults.ts";
 import { hijack } from "./container.ts";
 import { deadline } from "./engine.ts";
-import { WORK_FOLDER } from "./options.ts";
 import { type AttachedProcess, splitStreams } from "./streams.ts";
 
 const SPARE_HOME = "/tmp/home";

@@ -1,15 +1,12 @@
 import { z } from "zod";
 import { commonOptionsSchema, pathSchema, textSchema } from "../../src/environment/options.ts";
 import { sizeSchema } from "../../src/environment/units.ts";
+import { DEFAULT_IMAGE, IMAGE_HINT } from "../defaults.ts";
 
-export const DEFAULT_IMAGE = "python:3.13-slim";
 export const DEFAULT_PIDS_LIMIT = 4096;
-export const WORK_FOLDER = "/workspace";
 
 // Both names go into the path of a request, so neither may hold a `..`, a `?` or a `#`.
-const imageSchema = z
-  .string()
-  .regex(/^(?!.*(\.\.|\/\/|\/\.))[\w[][\w.:/@[\]-]{0,511}$/, `expected the name of an image, such as ${DEFAULT_IMAGE}`);
+const imageSchema = z.string().regex(/^(?!.*(\.\.|\/\/|\/\.))[\w[][\w.:/@[\]-]{0,511}$/, IMAGE_HINT);
 const containerSchema = z.string().regex(/^[a-z\d][\w.-]{0,255}$/i, "expected the name or the id of a container");
 
 const USER_HINT = 'expected a name or a number, perhaps with a group: "app", 1000 or "1000:1000"';

@@ -1,17 +1,16 @@
 import { randomBytes } from "node:crypto";
 import type Docker from "dockerode";
-import type { ListedSnapshot } from "../../src/environment/backend.ts";
+import type { ListedSnapshot, Reporter } from "../../src/environment/backend.ts";
 import { GuesthouseError } from "../../src/environment/errors.ts";
+import { WORK_FOLDER } from "../defaults.ts";
 import { deadline, hasStatus, unless } from "./engine.ts";
-import type { Observer } from "./image.ts";
-import { WORK_FOLDER } from "./options.ts";
 
 /** A snapshot is an image, and its id is that image's name. An image built on one keeps its labels, but not its name. */
 const REPOSITORY = "guesthouse-snapshot";
 const ID = new RegExp(`^${REPOSITORY}:v1-[\\da-f]{16}$`);
 
 /** Commits the container, which is paused meanwhile. Variables are given to processes only, so the image has none. */
-export async function takeSnapshot(container: Docker.Container, observer: Observer): Promise<string> {
+export async function takeSnapshot(container: Docker.Container, reporter: Reporter): Promise<string> {
   const { Mounts, HostConfig } = await container.inspect(deadline());
   const mounted = [
     ...Mounts.filter(({ RW, Destination }) => RW || Destination === WORK_FOLDER).map(({ Destination }) => Destination),
@@ -22,10 +21,10 @@ export async function takeSnapshot(container: Docker.Container, observer: Observ
     const message = `A snapshot would leave out ${inWorkFolder}, as that is a mount. Bring its files in with sync instead.`;
     throw new GuesthouseError("unsupported", message);
   }
-  if (mounted.length > 0) observer.warn(`The snapshot leaves out these mounted folders: ${mounted.join(", ")}.`);
+  if (mounted.length > 0) reporter.warn(`The snapshot leaves out these mounted folders: ${mounted.join(", ")}.`);
 
   const tag = `v1-${randomBytes(8).toString("hex")}`;
-  observer.progress({ message: "Saving a snapshot" });
+  reporter.progress({ message: "Saving a snapshot" });
   await container.commit({ repo: REPOSITORY, tag });
   return `${REPOSITORY}:${tag}`;
 }

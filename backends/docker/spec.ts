@@ -2,10 +2,11 @@ import { homedir } from "node:os";
 import { posix, resolve } from "node:path";
 import type Docker from "dockerode";
 import { GuesthouseError } from "../../src/environment/errors.ts";
+import { WORK_FOLDER } from "../defaults.ts";
 import { deadline, type Engine, isLocal } from "./engine.ts";
 import type { Settings } from "./extra-args.ts";
 import { lifelineConfig } from "./lifeline.ts";
-import { DEFAULT_PIDS_LIMIT, userOf, WORK_FOLDER } from "./options.ts";
+import { DEFAULT_PIDS_LIMIT, userOf } from "./options.ts";
 
 /**
  * What root needs to unpack a package (the first three), to let apt drop to its own user (the next two), and to end a

@@ -3,9 +3,10 @@ import { once } from "node:events";
 import { userInfo } from "node:os";
 import { resolve } from "node:path";
 import { GuesthouseError, toGuesthouseError } from "../../src/environment/errors.ts";
+import { readIfPresent } from "../optional-file.ts";
 import { matchesPatterns } from "./destination.ts";
 import type { HostSettings } from "./host-settings.ts";
-import { expandHome, expandWildcards, readIfPresent } from "./user-files.ts";
+import { expandHome, expandWildcards } from "./user-files.ts";
 
 const MAX_INCLUDE_DEPTH = 16;
 const MATCH_EXEC_TIMEOUT_MS = 60_000;

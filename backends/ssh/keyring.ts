@@ -1,8 +1,9 @@
 import { promisify } from "node:util";
 import ssh2, { type AnyAuthMethod, type ParsedKey } from "ssh2";
 import { messageOf } from "../../src/environment/errors.ts";
+import { readIfPresent } from "../optional-file.ts";
 import type { Hop } from "./route.ts";
-import { expandHome, readIfPresent } from "./user-files.ts";
+import { expandHome } from "./user-files.ts";
 
 const DEFAULT_KEYS = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"];
 

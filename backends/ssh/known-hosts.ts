@@ -4,9 +4,9 @@ import { dirname } from "node:path";
 import type { ServerHostKeyAlgorithm } from "ssh2";
 import { GuesthouseError, toGuesthouseError } from "../../src/environment/errors.ts";
 import { quote } from "../../src/environment/shell/quote.ts";
+import { readIfPresent } from "../optional-file.ts";
 import { matchesPatterns } from "./destination.ts";
 import type { Trust } from "./route.ts";
-import { readIfPresent } from "./user-files.ts";
 
 const ALGORITHMS: ServerHostKeyAlgorithm[] = [
   "ssh-ed25519",

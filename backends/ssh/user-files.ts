@@ -1,21 +1,11 @@
-import { readdir, readFile } from "node:fs/promises";
+import { readdir } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { hasCode, toGuesthouseError } from "../../src/environment/errors.ts";
+import { hasCode } from "../../src/environment/errors.ts";
 import { wildcard } from "./destination.ts";
 
 export function expandHome(path: string): string {
   return path.replace(/^~(?=\/|$)/, () => homedir());
-}
-
-/** Most of the files that ssh reads need not exist. */
-export async function readIfPresent(path: string): Promise<string | undefined> {
-  try {
-    return await readFile(path, "utf8");
-  } catch (error) {
-    if (hasCode(error, "ENOENT", "ENOTDIR")) return undefined;
-    throw toGuesthouseError(error, "invalid_config", `Could not read ${path}. Check that it is a file you may read`);
-  }
 }
 
 /** The paths that an absolute pattern with `*` and `?` stands for, in order. Node 20 has no `fs.glob`. */

@@ -1,8 +1,8 @@
+import { DAY_MS } from "../environment/units.ts";
 import { type Database, transaction } from "./database.ts";
 import type { Retention } from "./options.ts";
 import type { Writers } from "./writers.ts";
 
-const DAY_MS = 86_400_000;
 /** Other processes wait for a transaction, so each deletes only this many items. */
 const BATCH = 200;
 

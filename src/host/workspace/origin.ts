@@ -3,10 +3,10 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { SyncedFolder } from "../../../sync/folder.ts";
 import type { FileSyncManager } from "../../../sync/manager.ts";
-import { hostPath } from "../../../sync/places.ts";
 import type { SyncReport } from "../../../sync/report.ts";
 import type { BaseEnvironment } from "../../environment/base.ts";
 import { GuesthouseError, hasCode } from "../../environment/errors.ts";
+import { hostPath } from "../../environment/paths.ts";
 import { refusal } from "../response.ts";
 import type { WorkspaceSettings } from "./options.ts";
 
