@@ -130,7 +130,7 @@ command("ps", async () => (await import("./ps.ts")).ps)
 
 command("rm [sandbox...]", async () => (await import("./rm.ts")).rm)
   .description("end sandboxes and delete their files, by id or by task")
-  .option("--all", "remove all that ps lists")
+  .option("--all", "remove all that ps lists, those that other programs are using too")
   .option("--snapshots", "remove snapshots instead");
 
 command("trust", async () => (await import("./trust.ts")).trustConfig).description(
