@@ -1,6 +1,6 @@
 import { onAbort } from "../src/environment/abort.ts";
 import type { BaseEnvironment } from "../src/environment/base.ts";
-import { GuesthouseError, hasCode, messageOf } from "../src/environment/errors.ts";
+import { closedError, GuesthouseError, hasCode, messageOf } from "../src/environment/errors.ts";
 import type { Ending } from "../src/environment/execute.ts";
 import type { Interceptor } from "../src/environment/interceptor.ts";
 import type { FileSyncManager } from "./manager.ts";
@@ -29,7 +29,7 @@ export function syncInterceptor(
     } finally {
       pushes.delete(stop);
     }
-    if (closing) throw new GuesthouseError("closed", "This environment has been cleaned up. Create a new one.");
+    if (closing) throw closedError();
     used = true;
   }
 

@@ -4,7 +4,7 @@ import type { BaseEnvironment } from "../src/environment/base.ts";
 import type { Driver } from "../src/environment/driver.ts";
 import type { Session } from "../src/environment/lifecycle.ts";
 import { unlessLinkBreaks } from "../src/environment/link-errors.ts";
-import { resolvePath } from "../src/environment/paths.ts";
+import { isWithin, resolvePath } from "../src/environment/paths.ts";
 import { toRaw } from "../src/environment/shell/state.ts";
 import { keyOf } from "./lock.ts";
 import type { Mapping } from "./mapping.ts";
@@ -42,9 +42,7 @@ export class Link {
     const { sandbox } = session;
     const { options, backend } = this.#env;
     const remote = absoluteIn(session, this.#mapping.remote);
-    const disposable = sandbox.disposableFolders?.some((folder) =>
-      `${remote}/`.startsWith(`${absoluteIn(session, folder)}/`),
-    );
+    const disposable = sandbox.disposableFolders?.some((folder) => isWithin(remote, absoluteIn(session, folder)));
     const lasts = !disposable && (sandbox.lasting || options.persistent || !backend.isolates);
     return lasts ? keyOf(backend.name, sandbox.id, remote, this.#mapping.host) : undefined;
   }

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { mkdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { GuesthouseError, hasCode, messageOf } from "../src/environment/errors.ts";
+import { cancelledError, GuesthouseError, hasCode, messageOf } from "../src/environment/errors.ts";
 import { stateFolder } from "../src/environment/user-folders.ts";
 
 /** How long the lock of a process that was killed stays in force. */
@@ -26,7 +26,7 @@ export async function lock(key: string, signal?: AbortSignal): Promise<AsyncDisp
     } catch (error) {
       if (!hasCode(error, "ELOCKED")) throw unusableFolder(error);
     }
-    if (signal?.aborted) throw new GuesthouseError("cancelled", "The sync was cancelled.", { cause: signal.reason });
+    if (signal?.aborted) throw cancelledError(signal.reason, "sync");
     await sleep(5 + Math.random() * 20);
   }
 }

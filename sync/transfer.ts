@@ -1,6 +1,6 @@
 import { createHash, hash } from "node:crypto";
 import type { Progress } from "../src/environment/backend.ts";
-import { GuesthouseError } from "../src/environment/errors.ts";
+import { cancelledError, GuesthouseError } from "../src/environment/errors.ts";
 import { fromRaw } from "../src/environment/shell/state.ts";
 import { formatSize } from "../src/environment/units.ts";
 import type { Entry } from "./entry.ts";
@@ -114,7 +114,7 @@ class Stream {
 
   #checkSignal(): void {
     const { signal } = this.#options;
-    if (signal?.aborted) throw new GuesthouseError("cancelled", "The sync was cancelled.", { cause: signal.reason });
+    if (signal?.aborted) throw cancelledError(signal.reason, "sync");
   }
 
   #checkSize(bytes: number): void {

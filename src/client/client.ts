@@ -1,4 +1,4 @@
-import { GuesthouseError, hasCode, messageOf, toGuesthouseError } from "../environment/errors.ts";
+import { emitWarning, GuesthouseError, hasCode, messageOf, toGuesthouseError } from "../environment/errors.ts";
 import type { Notice, Ready, SessionEvent } from "../server/app/protocol/events.ts";
 import type { CapabilityCall, ParamsInput, Result } from "../server/app/protocol/methods.ts";
 import { Channel, type Request } from "./channel.ts";
@@ -40,7 +40,7 @@ export class Client implements AsyncDisposable {
   }
 
   private constructor(dial: Dial, reconnectMs: number, { onError }: ClientOptions) {
-    this.#onError = onError ?? ((error) => process.emitWarning(messageOf(error), "GuesthouseWarning"));
+    this.#onError = onError ?? ((error) => emitWarning(messageOf(error)));
     const each = (act: (follower: Follower) => void) => this.#followers.forEach(act);
     this.#channel = new Channel({
       dial,

@@ -13,6 +13,28 @@ export function after(delayMs: number, listener: () => void): Disposable {
   return { [Symbol.dispose]: () => clearTimeout(timer) };
 }
 
+/** Aborts when the time is up or `signal` aborts, unless it is disposed of first. */
+export class TimeLimit extends AbortController implements Disposable {
+  /** Which of the two came first. It stays null if something else aborted this before either. */
+  endedBy: "timed_out" | "cancelled" | null = null;
+  readonly #triggers: Disposable[];
+
+  constructor(limitMs: number | undefined, signal?: AbortSignal) {
+    super();
+    this.#triggers = [onAbort(signal, () => this.#end("cancelled"))];
+    if (limitMs !== undefined) this.#triggers.push(after(limitMs, () => this.#end("timed_out")));
+  }
+
+  [Symbol.dispose](): void {
+    for (const trigger of this.#triggers) trigger[Symbol.dispose]();
+  }
+
+  #end(why: "timed_out" | "cancelled"): void {
+    if (!this.signal.aborted) this.endedBy = why;
+    this.abort();
+  }
+}
+
 /** Stops waiting for `work` when `signal` aborts. The work itself goes on. */
 export async function abortable<Result>(work: Promise<Result>, signal: AbortSignal | undefined): Promise<Result> {
   if (!signal) return work;

@@ -1,7 +1,8 @@
 import { randomBytes } from "node:crypto";
-import { abortable, settlesWithin } from "./abort.ts";
+import { abortable } from "./abort.ts";
 import type { Backend, Hooks, Progress, Sandbox } from "./backend.ts";
-import { GuesthouseError } from "./errors.ts";
+import { closeInTime, runAll } from "./closing.ts";
+import { emitWarning } from "./errors.ts";
 import { checkCall, checkCommand, type ExecuteOptions, type ExecuteResult, execute } from "./execute.ts";
 import { type FileCall, Files } from "./files.ts";
 import { type AnyResult, chain, type ExecuteCall, type Interceptor, type SpawnCall } from "./interceptor.ts";
@@ -17,10 +18,6 @@ import { parseOptions, probeBackend } from "./settings.ts";
 import { takeSnapshot } from "./snapshot.ts";
 import { validate } from "./validate.ts";
 import { unavailableError } from "./verdict.ts";
-
-/** A backend may have to save a persistent sandbox's files before it lets go. */
-const RELEASE_TIMEOUT_MS = 600_000;
-const LATE_CLOSE_TIMEOUT_MS = 5000;
 
 export interface StartOptions {
   /** Gives up the start, and cleans the environment up. */
@@ -165,7 +162,7 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
 
   /** Ends every process and releases the sandbox. It is safe to call twice, and while starting. */
   cleanup(): Promise<void> {
-    this.#cleanup ??= this.#close();
+    this.#cleanup ??= closeInTime(this, this.#windDown(), () => this.#lifecycle.close());
     return this.#cleanup;
   }
 
@@ -181,7 +178,7 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
   /** Tells the user of something that went wrong and stopped nothing. */
   warn(message: string): void {
     if (this.#hooks.onWarning) this.#hooks.onWarning(message);
-    else process.emitWarning(message, "GuesthouseWarning");
+    else emitWarning(message);
   }
 
   async #probeAndOpen(signal: AbortSignal): Promise<Sandbox> {
@@ -209,36 +206,10 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
     return await chain<FileCall, Result>(wrappers, async (checked) => perform(checked, await this.session()))(call);
   }
 
-  async #close(): Promise<void> {
-    const { cleanupGraceMs } = this.#options;
-    const windingDown = this.#windDown();
-    const inTime = await settlesWithin(windingDown, cleanupGraceMs);
-    if (!inTime) {
-      this.warn(
-        `Cleanup stopped waiting after ${cleanupGraceMs / 1000} s, so the last changes may not be on the host. ` +
-          "Raise cleanupGraceMs to wait longer.",
-      );
-    }
-    const release = this.#lifecycle.close();
-    if (!(await settlesWithin(release, RELEASE_TIMEOUT_MS))) {
-      const message = "The backend did not end the sandbox in time. Look for it with `guesthouse ps`, and remove it.";
-      throw new GuesthouseError("timed_out", message);
-    }
-    // What was held up has now lost its link, so the interceptors behind it can close.
-    const isWoundDown = inTime || (await settlesWithin(windingDown, LATE_CLOSE_TIMEOUT_MS));
-    await release;
-    if (isWoundDown) await windingDown;
-  }
-
-  /** What must be done while the sandbox is still there. One interceptor's failure keeps no other open. */
+  /** What must be done while the sandbox is still there. */
   async #windDown(): Promise<void> {
     await this.#ports.close();
     await this.processes.endAll();
-    const closings: Promise<void>[] = [];
-    for (const interceptor of this.#interceptors.toReversed()) {
-      closings.push((async () => interceptor.close?.())());
-      await Promise.allSettled(closings);
-    }
-    await Promise.all(closings);
+    await runAll(this.#interceptors.toReversed().map((interceptor) => async () => interceptor.close?.()));
   }
 }

@@ -53,12 +53,17 @@ export class GuesthouseError extends Error {
   }
 }
 
-export function cancelledError(cause?: unknown): GuesthouseError {
-  return new GuesthouseError("cancelled", "The call was cancelled.", { cause });
+export function cancelledError(cause?: unknown, what = "call"): GuesthouseError {
+  return new GuesthouseError("cancelled", `The ${what} was cancelled.`, { cause });
 }
 
 export function closedError(cause?: unknown): GuesthouseError {
   return new GuesthouseError("closed", "This environment has been cleaned up. Create a new one.", { cause });
+}
+
+/** Where a warning goes when the user has given no listener. */
+export function emitWarning(message: string): void {
+  process.emitWarning(message, "GuesthouseWarning");
 }
 
 export function messageOf(error: unknown): string {

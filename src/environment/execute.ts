@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { abortable, after, onAbort } from "./abort.ts";
+import { abortable, TimeLimit } from "./abort.ts";
 import type { ShellOutcome } from "./driver.ts";
 import { GuesthouseError, hasCode } from "./errors.ts";
 import { deferErrors, type Input, inputSchema, toChunks } from "./input.ts";
@@ -114,16 +114,13 @@ export async function execute(lifecycle: Lifecycle, call: ExecuteCall, defaults:
   const session = await sessionUnlessCancelled(lifecycle, options.signal);
 
   const startedAt = performance.now();
-  const stop = new AbortController();
-  using _timeout = after(options.timeoutMs ?? defaults.timeoutMs, () => stop.abort("timed_out"));
-  using _cancel = onAbort(options.signal, () => stop.abort("cancelled"));
+  using stop = new TimeLimit(options.timeoutMs ?? defaults.timeoutMs, options.signal);
   const outcome = session && !stop.signal.aborted ? await run(session, call, output, stop.signal) : NEVER_RAN;
 
-  const interruption = stop.signal.reason === "timed_out" ? "timed_out" : "cancelled";
   const state = lifecycle.current?.state;
   return {
     ...(await output.finish(outcome.skippedBytes)),
-    ...endingOf(outcome.returncode, outcome.interrupted ? interruption : null),
+    ...endingOf(outcome.returncode, outcome.interrupted ? (stop.endedBy ?? "cancelled") : null),
     cwd: state ? cwdOf(state) : (defaults.cwd ?? ""),
     spillPath: outcome.spillPath,
     notice: outcome.outOfMemory ? outOfMemoryNotice(defaults) : null,

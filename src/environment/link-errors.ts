@@ -22,3 +22,7 @@ export function linkClosed(): GuesthouseError {
   const message = "The link to the sandbox is closed, so nothing was sent. Try again.";
   return new GuesthouseError("backend_error", message, { retryable: true });
 }
+
+export function protocolError(what: string, cause?: unknown): GuesthouseError {
+  return new GuesthouseError("protocol_error", `The sandbox sent ${what}`, { cause });
+}

@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import type { z } from "zod";
-import { abortable, after, onAbort } from "../environment/abort.ts";
+import { abortable, TimeLimit } from "../environment/abort.ts";
+import { digestOf } from "../environment/digest.ts";
 import { GuesthouseError, hasCode, messageOf } from "../environment/errors.ts";
 import { formatSize } from "../environment/units.ts";
 import { actAsUser } from "../policy/actor.ts";
 import type { RunTrace } from "../telemetry/runs.ts";
 import type { Capability } from "./capability.ts";
-import { digestOf, toJson } from "./json.ts";
+import { toJson } from "./json.ts";
 import type { CallMessage } from "./messages.ts";
 import type { Overseer } from "./overseer.ts";
 import type { CallAction, Reply, Responder } from "./oversight.ts";
@@ -168,9 +169,7 @@ export class Broker {
     const { overseer, stop } = this.#setup;
     const { name, timeoutMs, effects = true } = capability;
     if (stop.signal.aborted) throw denial("run_ended", `The Run ended before ${name} was called.`);
-    const cut = new AbortController();
-    using _run = onAbort(stop.signal, () => cut.abort());
-    using _timer = timeoutMs === undefined ? undefined : after(timeoutMs, () => cut.abort());
+    using cut = new TimeLimit(timeoutMs, stop.signal);
     try {
       const work = actAsUser(() => capability.handler(input, { ...overseer.scope, sequence, signal: cut.signal }));
       return await abortable(Promise.resolve(work), cut.signal);

@@ -1,5 +1,3 @@
-import { createHash } from "node:crypto";
-
 /** Python's own JSON reader gives up at about a thousand levels. */
 export const MAX_DEPTH = 200;
 
@@ -24,8 +22,4 @@ export function isTooDeep(value: unknown, levelsLeft = MAX_DEPTH): boolean {
   if (ArrayBuffer.isView(value)) return false;
   if (typeof value !== "object" || value === null || "toJSON" in Object(Object.getPrototypeOf(value))) return false;
   return levelsLeft === 0 || Object.values(value).some((item) => isTooDeep(item, levelsLeft - 1));
-}
-
-export function digestOf(text: string): string {
-  return `sha256:${createHash("sha256").update(text).digest("hex")}`;
 }

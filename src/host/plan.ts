@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { digestOf } from "../environment/digest.ts";
 import type { Capability } from "./capability.ts";
-import { digestOf } from "./json.ts";
 import type { Limits } from "./limits.ts";
 
 export type JsonSchema = z.core.JSONSchema.JSONSchema;

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { GuesthouseError } from "../environment/errors.ts";
+import { cancelledError, GuesthouseError } from "../environment/errors.ts";
 import type { RecordedItem } from "../records/event.ts";
 import { CUT } from "../records/output.ts";
 import type { RecordReader } from "../records/reader.ts";
@@ -82,7 +82,7 @@ export async function replay(run: RecordedRun, { signal, ...options }: ReplayOpt
   const response = await host.run(run.request, {
     signal: signal ? AbortSignal.any([signal, script.stop.signal]) : script.stop.signal,
   });
-  if (signal?.aborted) throw new GuesthouseError("cancelled", "The replay was cancelled.");
+  if (signal?.aborted) throw cancelledError(signal.reason, "replay");
   if (response.disposition === "not_started" && run.ending?.disposition !== "not_started") {
     throw new GuesthouseError("start_failed", `The replay did not start. ${response.error?.message}`);
   }

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { onAbort } from "../environment/abort.ts";
+import { digestOf } from "../environment/digest.ts";
 import type { OutputStream } from "../environment/driver.ts";
 import { hasCode, messageOf } from "../environment/errors.ts";
 import { HeadAndTail } from "../environment/head-and-tail.ts";
@@ -13,7 +14,6 @@ import type { Capability } from "./capability.ts";
 import { Clock } from "./clock.ts";
 import { Conversation } from "./conversation.ts";
 import { endingFromExit, endingFromMessage } from "./ending.ts";
-import { digestOf } from "./json.ts";
 import { encodeJob, MessageReader } from "./messages.ts";
 import type { HostSettings } from "./options.ts";
 import { compileOutputSchema, type ResultCheck } from "./output-schema.ts";

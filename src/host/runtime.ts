@@ -1,3 +1,4 @@
+import { constants } from "node:os";
 import type { OutputStream } from "../environment/driver.ts";
 import type { Requirement } from "./request.ts";
 import type { Confinement } from "./response.ts";
@@ -48,4 +49,8 @@ export interface GuestExit {
   /** Such as `SIGKILL`. */
   signal: string | null;
   outOfMemory: boolean;
+}
+
+export function signalName(number: number): string | undefined {
+  return Object.entries(constants.signals).find(([, known]) => known === number)?.[0];
 }

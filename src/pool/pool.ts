@@ -3,7 +3,7 @@ import { z } from "zod";
 import { type CreateContext, createEnvironment, type Environment, type EnvironmentOptions } from "../create.ts";
 import { type Deferred, deferred, onAbort } from "../environment/abort.ts";
 import type { Driver } from "../environment/driver.ts";
-import { GuesthouseError, messageOf } from "../environment/errors.ts";
+import { cancelledError, emitWarning, GuesthouseError, messageOf } from "../environment/errors.ts";
 import type { Session } from "../environment/lifecycle.ts";
 import type { ShellState } from "../environment/shell/state.ts";
 import { validate } from "../environment/validate.ts";
@@ -94,7 +94,7 @@ export class EnvironmentPool implements AsyncDisposable {
   /** Waits for an environment. It throws if the queue is full, or if the sandbox that was started for it fails. */
   async acquire({ signal }: { signal?: AbortSignal } = {}): Promise<Lease> {
     const { size, maxQueued, lease } = this.#options;
-    if (this.#closing.signal.aborted) throw closedError();
+    if (this.#closing.signal.aborted) throw poolClosed();
     if (this.#leased.size + this.#waiting.size >= size + maxQueued) {
       const message = `All ${size} sandboxes are taken, and ${maxQueued} callers wait. Try later, or raise size or maxQueued.`;
       throw new GuesthouseError("limit_exceeded", message, { retryable: true });
@@ -103,9 +103,7 @@ export class EnvironmentPool implements AsyncDisposable {
     this.#waiting.add(waiter);
     using _ = onAbort(signal, () => {
       this.#waiting.delete(waiter);
-      waiter.reject(
-        new GuesthouseError("cancelled", "The wait for a sandbox was cancelled.", { cause: signal?.reason }),
-      );
+      waiter.reject(cancelledError(signal?.reason, "wait for a sandbox"));
     });
     this.#balance();
     const member = await waiter.promise;
@@ -126,7 +124,7 @@ export class EnvironmentPool implements AsyncDisposable {
   /** Refuses those who wait, and cleans up every environment, leased ones too. */
   async close(): Promise<void> {
     this.#closing.abort();
-    for (const waiter of this.#waiting) waiter.reject(closedError());
+    for (const waiter of this.#waiting) waiter.reject(poolClosed());
     this.#waiting.clear();
     await Promise.all(this.#starting);
     for (const member of [...this.#idle.splice(0), ...this.#leased]) this.#end(member);
@@ -169,6 +167,7 @@ export class EnvironmentPool implements AsyncDisposable {
 
   async #start(): Promise<void> {
     const { signal } = this.#closing;
+    const { onWarning = emitWarning } = this.#context;
     try {
       const environment = await createEnvironment(this.#environmentOptions, { ...this.#context, signal });
       const session = await environment.session().catch(async (error: unknown) => {
@@ -181,7 +180,7 @@ export class EnvironmentPool implements AsyncDisposable {
       this.#failing = true;
       const [first] = this.#waiting;
       if (first && this.#waiting.delete(first)) first.reject(error);
-      else if (!signal.aborted) warn(this.#context, `A spare sandbox could not be started: ${messageOf(error)}`);
+      else if (!signal.aborted) onWarning(`A spare sandbox could not be started: ${messageOf(error)}`);
     }
   }
 
@@ -202,11 +201,6 @@ export class EnvironmentPool implements AsyncDisposable {
   }
 }
 
-function warn({ onWarning }: CreateContext, message: string): void {
-  if (onWarning) onWarning(message);
-  else process.emitWarning(message, "GuesthouseWarning");
-}
-
-function closedError(): GuesthouseError {
+function poolClosed(): GuesthouseError {
   return new GuesthouseError("closed", "This pool has been closed. Create a new one.");
 }

@@ -72,7 +72,7 @@ export class Recorder {
       this.#openItems--;
       if (this.#closing) this.close();
     };
-    return { id, finish, fail: (error) => finish(statusOf(error), { error: describeError(error) }) };
+    return { id, finish, fail: (error) => finish(statusOf(kind, error), { error: describeError(error) }) };
   }
 
   /** Records something that is over as soon as it is known. It throws if it cannot. */
@@ -121,8 +121,9 @@ export function recorderOf(environment: BaseEnvironment): Recorder | undefined {
   return "records" in environment && environment.records instanceof Recorder ? environment.records : undefined;
 }
 
-function statusOf(error: unknown): string {
-  return hasCode(error, "outcome_unknown") ? "ambiguous" : "failed";
+/** A write or a remove that stalled may still take effect. A command that throws `timed_out` never started. */
+function statusOf(kind: Kind, error: unknown): string {
+  return hasCode(error, "outcome_unknown") || (kind === "file" && hasCode(error, "timed_out")) ? "ambiguous" : "failed";
 }
 
 function describeError(error: unknown): Data {

@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
 import { dirname } from "node:path";
 import type Libsql from "libsql";
-import { GuesthouseError } from "../environment/errors.ts";
+import { digestOf } from "../environment/digest.ts";
+import { closedError } from "../environment/errors.ts";
 import { KiB } from "../environment/units.ts";
 import { type Database, databasePath, openDatabase, recordsFailed, transaction } from "./database.ts";
 import type { Data, RecordedEvent, Subject } from "./event.ts";
@@ -58,9 +58,7 @@ export class RecordStore {
 
   /** Returns the event's `seq`, once it is committed. */
   append(event: NewEvent): number {
-    if (!this.#database.open) {
-      throw new GuesthouseError("closed", "This environment has been cleaned up. Create a new one.");
-    }
+    if (!this.#database.open) throw closedError();
     try {
       if (event.phase !== "finished") this.#pruneIfDue();
       return this.#write(event);
@@ -89,7 +87,7 @@ export class RecordStore {
   }
 
   #attach(seq: number, field: string, json: string): void {
-    const digest = `sha256:${createHash("sha256").update(json).digest("hex")}`;
+    const digest = digestOf(json);
     const bytes = Buffer.byteLength(json);
     this.#insert.blob.run(digest, json);
     this.#insert.ref.run(seq, field, digest, bytes);

@@ -1,6 +1,7 @@
 import { statfsSync } from "node:fs";
 import { Worker } from "node:worker_threads";
 import { assetPath } from "../../src/environment/assets.ts";
+import { emitWarning } from "../../src/environment/errors.ts";
 import { WATCHABLE_FILE_SYSTEMS } from "../side.ts";
 import { diskPath } from "./disk.ts";
 
@@ -16,7 +17,7 @@ class WatchThread {
       this.#answer(request, value),
     );
     this.#worker.on("error", (error) => {
-      process.emitWarning(`Sync cannot watch for changes, and scans instead: ${error.message}`, "GuesthouseWarning");
+      emitWarning(`Sync cannot watch for changes, and scans instead: ${error.message}`);
       this.#failed = true;
       for (const request of this.#waiting.keys()) this.#answer(request, undefined);
     });

@@ -1,9 +1,9 @@
 import { BoundedBytes } from "../../src/environment/bounded-bytes.ts";
 import type { ShellRequest } from "../../src/environment/driver.ts";
-import { GuesthouseError } from "../../src/environment/errors.ts";
+import { cancelledError, GuesthouseError } from "../../src/environment/errors.ts";
 import { HeadAndTail } from "../../src/environment/head-and-tail.ts";
+import { protocolError } from "../../src/environment/link-errors.ts";
 import type { JobRequest } from "../../src/environment/one-shot/job-script.ts";
-import { protocolError } from "../../src/environment/resident/frames.ts";
 import { quote, quoteAll } from "../../src/environment/shell/quote.ts";
 import { readScript } from "../../src/environment/shell/script.ts";
 import { emptyState, fromRaw } from "../../src/environment/shell/state.ts";
@@ -138,7 +138,7 @@ export class OneShotSide implements SandboxSide {
       },
     };
     const { returncode, interrupted } = await session.driver.run(request);
-    if (interrupted) throw new GuesthouseError("cancelled", "The sync was cancelled.");
+    if (interrupted) throw cancelledError(options.signal?.reason, "sync");
     if (returncode !== 0 || said.total > MAX_COMPLAINT_BYTES) throw failure(said.text());
     return said.text();
   }

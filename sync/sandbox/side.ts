@@ -1,5 +1,5 @@
 import type { Session } from "../../src/environment/lifecycle.ts";
-import { protocolError } from "../../src/environment/resident/frames.ts";
+import { protocolError } from "../../src/environment/link-errors.ts";
 import { KiB, MiB } from "../../src/environment/units.ts";
 import type { Entry } from "../entry.ts";
 import type { Limits } from "../mapping.ts";

@@ -1,6 +1,7 @@
 import type { Readable } from "node:stream";
 import { z } from "zod";
 import { abortable, after, type Deferred, deferred, onAbort } from "../abort.ts";
+import { runAll } from "../closing.ts";
 import { GuesthouseError, toGuesthouseError } from "../errors.ts";
 import { type Ending, endingOf } from "../execute.ts";
 import type { SpawnCall } from "../interceptor.ts";
@@ -141,7 +142,7 @@ export class LiveProcess {
       this.#stdout.end(failure);
       this.#stderr.end(failure);
       this.#announceChange();
-      await runAll(afterExit, ending);
+      await runAll(afterExit.map((step) => () => step(ending)));
     }
   }
 
@@ -163,9 +164,4 @@ export class LiveProcess {
       `The process ${how} before it printed ${pattern}. Its last output: ${output}`,
     );
   }
-}
-
-/** A step that fails does not keep the later ones from running. */
-async function runAll([step, ...rest]: SpawnCall["afterExit"], ending: Ending | null): Promise<void> {
-  await step?.(ending).finally(() => runAll(rest, ending));
 }

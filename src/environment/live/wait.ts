@@ -1,4 +1,4 @@
-import { after, onAbort } from "../abort.ts";
+import { TimeLimit } from "../abort.ts";
 import { GuesthouseError } from "../errors.ts";
 import { validate } from "../validate.ts";
 import { type WaitOptions, waitOptionsSchema } from "./options.ts";
@@ -10,9 +10,7 @@ export async function waitFor<Result>(
   wait: (signal: AbortSignal) => Promise<Result>,
 ): Promise<Result> {
   const { timeoutMs, signal } = validate(waitOptionsSchema, options, "options for a wait");
-  const stop = new AbortController();
-  using _timeout = after(timeoutMs, () => stop.abort());
-  using _cancel = onAbort(signal, () => stop.abort());
+  using stop = new TimeLimit(timeoutMs, signal);
   try {
     return await wait(stop.signal);
   } catch (cause) {

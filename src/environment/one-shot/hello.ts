@@ -1,9 +1,9 @@
-import { after, onAbort } from "../abort.ts";
+import { TimeLimit } from "../abort.ts";
 import type { Sandbox } from "../backend.ts";
 import { GuesthouseError, hasCode, messageOf } from "../errors.ts";
 import type { Owner } from "../lifecycle.ts";
+import { protocolError } from "../link-errors.ts";
 import { PYTHONS } from "../resident/boot.ts";
-import { protocolError } from "../resident/frames.ts";
 import { quote, quoteAll } from "../shell/quote.ts";
 import type { WireRecord } from "./records.ts";
 import type { Reply } from "./reply.ts";
@@ -32,9 +32,7 @@ export async function greet(owner: Owner, sandbox: Sandbox, signal: AbortSignal)
   const then = transport.live ? `gh_lifeline ${disposableFolders(sandbox)}` : "exit";
   const script = `{ gh_hello ${quoteAll(python ? [python] : PYTHONS)}; ${then}; }\n`;
 
-  const stop = new AbortController();
-  using _cancel = onAbort(signal, () => stop.abort());
-  using _timeout = after(HELLO_TIMEOUT_MS, () => stop.abort());
+  using stop = new TimeLimit(HELLO_TIMEOUT_MS, signal);
   const reply = await (transport.live
     ? transport.open(["sh"], start, stop.signal)
     : transport.start(start, [script], stop.signal));

@@ -1,5 +1,5 @@
 import { BoundedBytes } from "../bounded-bytes.ts";
-import { protocolError } from "../resident/frames.ts";
+import { protocolError } from "../link-errors.ts";
 import { MiB } from "../units.ts";
 
 const MAX_RECORD_LENGTH = 48 * MiB;

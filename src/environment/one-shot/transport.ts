@@ -1,9 +1,8 @@
-import { after, onAbort } from "../abort.ts";
+import { TimeLimit } from "../abort.ts";
 import type { Sandbox } from "../backend.ts";
 import { GuesthouseError, toGuesthouseError } from "../errors.ts";
 import type { Owner } from "../lifecycle.ts";
-import { linkBroke } from "../link-errors.ts";
-import { protocolError } from "../resident/frames.ts";
+import { linkBroke, protocolError } from "../link-errors.ts";
 import { KiB, MiB } from "../units.ts";
 import { Reply } from "./reply.ts";
 import type { Header } from "./script.ts";
@@ -83,9 +82,7 @@ export class Transport {
 
   /** Like `perform`, for a short statement that must not take long. */
   async performSoon(header: Header, statement: string, signal?: AbortSignal): Promise<Buffer> {
-    const stop = new AbortController();
-    using _timeout = after(SHORT_CALL_TIMEOUT_MS, () => stop.abort());
-    using _cancel = onAbort(signal, () => stop.abort());
+    using stop = new TimeLimit(SHORT_CALL_TIMEOUT_MS, signal);
     return await this.perform(header, [statement], stop.signal);
   }
 

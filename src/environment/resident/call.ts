@@ -2,18 +2,10 @@ import type { z } from "zod";
 import { type Deferred, deferred, onAbort } from "../abort.ts";
 import { cancelledError, type FileErrorCode, GuesthouseError } from "../errors.ts";
 import type { Chunks } from "../input.ts";
+import { protocolError } from "../link-errors.ts";
 import { KiB } from "../units.ts";
 import { validate } from "../validate.ts";
-import {
-  decodeMessage,
-  encodeMessage,
-  FRAME_COST,
-  type Frame,
-  Kind,
-  type Message,
-  protocolError,
-  WINDOW_BYTES,
-} from "./frames.ts";
+import { decodeMessage, encodeMessage, FRAME_COST, type Frame, Kind, type Message, WINDOW_BYTES } from "./frames.ts";
 
 const CHUNK_BYTES = 256 * KiB;
 /** A listener cannot hold a cancelled call back. Once it is this far behind, what still comes is dropped. */

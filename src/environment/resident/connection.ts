@@ -1,11 +1,11 @@
 import type { Readable, Writable } from "node:stream";
 import { after, deferred } from "../abort.ts";
-import { linkBroke, linkClosed } from "../link-errors.ts";
+import { linkBroke, linkClosed, protocolError } from "../link-errors.ts";
 import type { CommonOptions } from "../options.ts";
 import { countSpent } from "../spent-buffers.ts";
 import { MiB } from "../units.ts";
 import { Call, type CallOptions } from "./call.ts";
-import { encodeHeader, encodeMessage, type Frame, FrameDecoder, Kind, protocolError } from "./frames.ts";
+import { encodeHeader, encodeMessage, type Frame, FrameDecoder, Kind } from "./frames.ts";
 import { packSources } from "./sources.ts";
 
 /** Long enough for the resident to end a tree that ignores TERM, and to remove its files. */

@@ -1,5 +1,5 @@
-import { GuesthouseError } from "../errors.ts";
 import { shapeOf } from "../json-shape.ts";
+import { protocolError } from "../link-errors.ts";
 import { MiB } from "../units.ts";
 
 // The wire format. python/resident/channel.py is its other half.
@@ -70,10 +70,6 @@ export function decodeLine(line: Buffer): unknown {
   } catch (cause) {
     throw protocolError("a message that is not JSON", cause);
   }
-}
-
-export function protocolError(what: string, cause?: unknown): GuesthouseError {
-  return new GuesthouseError("protocol_error", `The sandbox sent ${what}`, { cause });
 }
 
 /** Cuts a stream of bytes into frames. It holds at most one unfinished frame. */

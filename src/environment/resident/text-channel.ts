@@ -1,7 +1,7 @@
 import { type Duplex, pipeline, type Readable, Transform } from "node:stream";
+import { protocolError } from "../link-errors.ts";
 import { KiB } from "../units.ts";
 import type { Channel } from "./connection.ts";
-import { protocolError } from "./frames.ts";
 
 const LINE_BYTES = 48 * KiB;
 const MAX_LINE_LENGTH = 2 * LINE_BYTES;

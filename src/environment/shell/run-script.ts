@@ -1,4 +1,4 @@
-import { after, onAbort } from "../abort.ts";
+import { TimeLimit } from "../abort.ts";
 import type { Driver } from "../driver.ts";
 import { HeadAndTail } from "../head-and-tail.ts";
 import { KiB } from "../units.ts";
@@ -23,9 +23,7 @@ export interface ScriptReply {
 
 /** Runs one of our own `shell/` scripts. It passes no interceptor, and no function or variable of the user's sways it. */
 export async function runScript(driver: Driver, name: string, args: string[], bounds: Bounds): Promise<ScriptReply> {
-  const stop = new AbortController();
-  using _timeout = after(bounds.timeoutMs, () => stop.abort("timed_out"));
-  using _cancel = onAbort(bounds.signal, () => stop.abort("cancelled"));
+  using stop = new TimeLimit(bounds.timeoutMs, bounds.signal);
   const chunks: Buffer[] = [];
   const stderr = new HeadAndTail(2 * KiB);
   let size = 0;
@@ -38,13 +36,14 @@ export async function runScript(driver: Driver, name: string, args: string[], bo
       if (stream === "stderr") return stderr.add(chunk);
       if (size <= bounds.maxBytes) chunks.push(chunk);
       size += chunk.length;
-      if (size > bounds.maxBytes) stop.abort("too_large");
+      if (size > bounds.maxBytes) stop.abort();
     },
   });
+  const isTooLarge = size > bounds.maxBytes;
   return {
     stdout: Buffer.concat(chunks, Math.min(size, bounds.maxBytes)),
     stderr: stderr.text().trim(),
     returncode,
-    stopped: interrupted || size > bounds.maxBytes ? stop.signal.reason : null,
+    stopped: interrupted || isTooLarge ? (stop.endedBy ?? (isTooLarge ? "too_large" : "cancelled")) : null,
   };
 }

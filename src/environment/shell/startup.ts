@@ -1,4 +1,4 @@
-import { after, onAbort } from "../abort.ts";
+import { TimeLimit } from "../abort.ts";
 import type { Driver, ShellRequest } from "../driver.ts";
 import { GuesthouseError } from "../errors.ts";
 import type { Owner } from "../lifecycle.ts";
@@ -57,9 +57,7 @@ function startupCommand(cwd: string, login: boolean, files: readonly string[]): 
 }
 
 async function runStartup(driver: Driver, command: string, signal: AbortSignal): Promise<ShellState | null> {
-  const stop = new AbortController();
-  using _timeout = after(STARTUP_TIMEOUT_MS, () => stop.abort());
-  using _cancel = onAbort(signal, () => stop.abort());
+  using stop = new TimeLimit(STARTUP_TIMEOUT_MS, signal);
   const request: ShellRequest = { command, state: emptyState(), inherit: true, signal: stop.signal };
   const { state, interrupted } = await driver.run(request);
   return interrupted ? null : state;

@@ -1,21 +1,21 @@
 import { randomUUID } from "node:crypto";
-import { constants } from "node:os";
 import { z } from "zod";
 import { abortable, after } from "../../environment/abort.ts";
 import type { BaseEnvironment } from "../../environment/base.ts";
 import { unlessLinkBreaks } from "../../environment/link-errors.ts";
+import { ask } from "../../environment/resident/ask.ts";
 import type { Connection } from "../../environment/resident/connection.ts";
+import { STDERR_LANE } from "../../environment/resident/frames.ts";
 import { cpuSecondsOf } from "../limits.ts";
 import type { HostSettings } from "../options.ts";
 import { RunStopped, refusal } from "../response.ts";
-import type { GuestRuntime, Launch, Offer, RunningGuest } from "../runtime.ts";
+import { type GuestRuntime, type Launch, type Offer, type RunningGuest, signalName } from "../runtime.ts";
 import { SandboxCopies } from "../workspace/sandbox-copies.ts";
 import { residentFolders } from "../workspace/sandbox-files.ts";
 import { describeGuests } from "./confinement.ts";
 
 const START_TIMEOUT_MS = 300_000;
 const STDOUT_LANE = 1;
-const STDERR_LANE = 2;
 
 const preparedSchema = z.union([
   z.object({ enforced: z.array(z.string()).max(32) }),
@@ -56,7 +56,7 @@ export class NativeRuntime implements GuestRuntime {
       await this.#copies?.close();
     } finally {
       if (connection && !connection.closed)
-        await unlessLinkBreaks(connection.open("guest.service:stop", this.#template).result(z.null()));
+        await unlessLinkBreaks(ask(connection, "guest.service:stop", this.#template, z.null()));
     }
   }
 
@@ -115,11 +115,10 @@ function startGuest(connection: Connection, params: object, launch: Launch): Run
         throw new RunStopped("cancelled", "guest", "cancelled", "The environment was cleaned up during the Run.");
       }
       await onLines(body);
-      return { ...value, signal: value.signal === null ? null : signalName(value.signal) };
+      return {
+        ...value,
+        signal: value.signal === null ? null : (signalName(value.signal) ?? `signal ${value.signal}`),
+      };
     }),
   };
-}
-
-function signalName(number: number): string {
-  return Object.entries(constants.signals).find(([, known]) => known === number)?.[0] ?? `signal ${number}`;
 }

@@ -2,9 +2,9 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { type CallToolResult, ErrorCode, McpError, type Tool } from "@modelcontextprotocol/sdk/types.js";
-import { abortable, after, onAbort } from "../../environment/abort.ts";
+import { abortable, TimeLimit } from "../../environment/abort.ts";
 import { readAsset } from "../../environment/assets.ts";
-import { GuesthouseError, messageOf } from "../../environment/errors.ts";
+import { cancelledError, GuesthouseError, messageOf } from "../../environment/errors.ts";
 import { MiB } from "../../environment/units.ts";
 import { CallFailed } from "../broker.ts";
 import { Credentials, sentSecrets, variableSecrets } from "./credentials.ts";
@@ -35,9 +35,7 @@ export class McpConnection {
 
   /** Connects, and lists the tools. The caller closes the connection, also if this fails. */
   async open(signal: AbortSignal | undefined): Promise<Tool[]> {
-    const stop = new AbortController();
-    using _cancel = onAbort(signal, () => stop.abort());
-    using _timer = after(this.#server.startTimeoutMs, () => stop.abort());
+    using stop = new TimeLimit(this.#server.startTimeoutMs, signal);
     try {
       stop.signal.throwIfAborted();
       const connected = this.#client.connect(this.#transport(), { timeout: NO_TIMEOUT });
@@ -47,7 +45,7 @@ export class McpConnection {
       );
       return this.#credentials.maskJson(tools) as Tool[];
     } catch (error) {
-      if (signal?.aborted) throw new GuesthouseError("cancelled", "The start of an MCP server was cancelled.");
+      if (signal?.aborted) throw cancelledError(signal.reason, "start of an MCP server");
       const why = stop.signal.aborted ? `no answer in ${this.#server.startTimeoutMs / 1000} s` : this.#describe(error);
       const said = this.#credentials.mask(this.#stderr).trim().slice(-SHOWN_STDERR_LENGTH);
       const fix = `Check its ${this.#server.url ? "url and headers" : "command"}.${said && ` It said: ${said}`}`;

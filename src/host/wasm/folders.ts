@@ -5,8 +5,8 @@ import { tmpdir } from "node:os";
 import { dirname, join, relative } from "node:path";
 import { promisify } from "node:util";
 import { type FileErrorCode, GuesthouseError, hasCode } from "../../environment/errors.ts";
-import { formatSize } from "../../environment/units.ts";
-import type { CopyFiles, CopyFolders } from "../workspace/copy.ts";
+import { isWithin } from "../../environment/paths.ts";
+import { type CopyFiles, type CopyFolders, tooLargeTo } from "../workspace/copy.ts";
 import { Script } from "./script.ts";
 
 /** A temporary folder on this machine, for a Host's Guests and their copies. It goes when this process does. */
@@ -62,7 +62,7 @@ async function inside<Result>(root: string, path: string, act: (real: string) =>
   try {
     let known = join(root, path);
     while (!existsSync(known)) known = dirname(known);
-    if (relative(root, await realpath(known)).split("/")[0] === "..") {
+    if (!isWithin(await realpath(known), root)) {
       throw new GuesthouseError("EACCES", `The path leads out of the workspace: ${path}`);
     }
     return await act(join(root, path));
@@ -74,7 +74,7 @@ async function inside<Result>(root: string, path: string, act: (real: string) =>
 }
 
 async function read(real: string, path: string, maxBytes: number): Promise<Buffer> {
-  if ((await stat(real)).size > maxBytes) throw tooLarge(path, maxBytes, "Use open().");
+  if ((await stat(real)).size > maxBytes) throw tooLargeTo("read", path, maxBytes);
   return readFile(real);
 }
 
@@ -89,7 +89,7 @@ async function list(root: string, real: string, path: string, maxBytes: number):
   for await (const entry of filesBelow(real)) {
     paths.push(relative(root, entry.path));
     bytes += Buffer.byteLength(entry.path) - Buffer.byteLength(root);
-    if (bytes > maxBytes) throw tooLarge(path, maxBytes, "Use os.walk().");
+    if (bytes > maxBytes) throw tooLargeTo("list", path, maxBytes);
   }
   return paths.sort();
 }
@@ -104,8 +104,4 @@ export async function* filesBelow(top: string): AsyncGenerator<{ path: string; i
       else yield { path, isLink: entry.isSymbolicLink() };
     }
   }
-}
-
-function tooLarge(path: string, maxBytes: number, advice: string): GuesthouseError {
-  return new GuesthouseError("EFBIG", `${path} is too large for a reply of ${formatSize(maxBytes)}. ${advice}`);
 }

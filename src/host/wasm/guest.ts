@@ -1,9 +1,8 @@
-import { constants } from "node:os";
 import { abortable, after, deferred, onAbort } from "../../environment/abort.ts";
 import { readAsset } from "../../environment/assets.ts";
 import { HeadAndTail } from "../../environment/head-and-tail.ts";
 import { refusal } from "../response.ts";
-import type { GuestExit, Launch, RunningGuest } from "../runtime.ts";
+import { type GuestExit, type Launch, type RunningGuest, signalName } from "../runtime.ts";
 import { Script } from "./script.ts";
 
 const START_TIMEOUT_MS = 300_000;
@@ -91,7 +90,7 @@ export class WasmGuest {
       this.#forward(LINK_FD, (chunk) => this.#listener.onLines(chunk)),
     ]);
     // The shell, like bwrap, gives a death by a signal as 128 plus its number.
-    const killer = signal ?? Object.entries(constants.signals).find(([, number]) => 128 + number === code)?.[0];
+    const killer = signal ?? signalName((code ?? 0) - 128);
     return { exitCode: killer ? null : code, signal: killer ?? null, outOfMemory: false };
   }
 

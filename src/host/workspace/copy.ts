@@ -1,3 +1,5 @@
+import { GuesthouseError } from "../../environment/errors.ts";
+import { formatSize } from "../../environment/units.ts";
 import type { Change } from "../response.ts";
 
 /** Sees the changes that are about to be applied, and refuses them all by throwing. */
@@ -31,4 +33,9 @@ export interface CopyFolders {
   locate(path: string): Promise<string>;
   remove(path: string): Promise<void>;
   files(root: string): CopyFiles;
+}
+
+export function tooLargeTo(action: "read" | "list", path: string, maxBytes: number): GuesthouseError {
+  const advice = action === "read" ? "Use open()." : "Use os.walk().";
+  return new GuesthouseError("EFBIG", `${path} is too large for a reply of ${formatSize(maxBytes)}. ${advice}`);
 }

@@ -1,10 +1,8 @@
 import { z } from "zod";
 import { BoundedBytes } from "../../environment/bounded-bytes.ts";
-import { GuesthouseError } from "../../environment/errors.ts";
 import { ask } from "../../environment/resident/ask.ts";
 import type { Connection } from "../../environment/resident/connection.ts";
-import { formatSize } from "../../environment/units.ts";
-import type { CopyFiles, CopyFolders } from "./copy.ts";
+import { type CopyFiles, type CopyFolders, tooLargeTo } from "./copy.ts";
 
 /** Folders of the resident's. python/guest/folders.py is the other half. */
 export function residentFolders(connection: Connection): CopyFolders {
@@ -24,22 +22,21 @@ export function residentFolders(connection: Connection): CopyFolders {
 }
 
 function sandboxFiles(connection: Connection, root: string): CopyFiles {
-  async function fetch(operation: string, path: string, maxBytes: number, advice: string): Promise<Buffer> {
-    const refusal = () =>
-      new GuesthouseError("EFBIG", `${path} is too large for a reply of ${formatSize(maxBytes)}. ${advice}`);
-    const bytes = new BoundedBytes(maxBytes, refusal);
+  async function fetch(action: "read" | "list", path: string, maxBytes: number): Promise<Buffer> {
+    const bytes = new BoundedBytes(maxBytes, () => tooLargeTo(action, path, maxBytes));
     const onData = (chunk: Buffer) => bytes.add(chunk);
+    const operation = action === "read" ? "read" : "list_files";
     await ask(connection, `guest.folders:${operation}`, { root, path }, z.null(), { onData });
     return bytes.take();
   }
 
   return {
-    read: (path, maxBytes) => fetch("read", path, maxBytes, "Use open()."),
+    read: (path, maxBytes) => fetch("read", path, maxBytes),
     async write(path, body) {
       await ask(connection, "guest.folders:write", { root, path }, z.null(), { body });
     },
     async list(path, maxBytes) {
-      const names = await fetch("list_files", path, maxBytes, "Use os.walk().");
+      const names = await fetch("list", path, maxBytes);
       return names.toString().split("\0").slice(0, -1).sort();
     },
   };
