@@ -16,6 +16,7 @@ import type { CommonOptions, Snapshot } from "./options.ts";
 import { resolvePath } from "./paths.ts";
 import { parseOptions, probeBackend } from "./settings.ts";
 import { takeSnapshot } from "./snapshot.ts";
+import { Turnstile } from "./turnstile.ts";
 import { validate } from "./validate.ts";
 import { unavailableError } from "./verdict.ts";
 
@@ -50,8 +51,9 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
   readonly #lifecycle: Lifecycle;
   readonly #interceptors: Interceptor[] = [];
   readonly #ports = new Ports(this);
+  /** Snapshots take turns, since each puts the shell state in the same file. */
+  readonly #snapshots = new Turnstile(1);
   #proxy: SandboxProxy | undefined;
-  #lastSnapshot: Promise<Snapshot> | undefined;
   #cleanup: Promise<void> | undefined;
 
   constructor(backend: Backend<Options>, options: object = {}, hooks: Hooks = {}) {
@@ -132,11 +134,8 @@ export abstract class BaseEnvironment<Options extends CommonOptions = CommonOpti
   /** Saves the files and the shell state. Pass the result as the `snapshot` option to restore or fork them. */
   async snapshot(): Promise<Snapshot> {
     using _ = this.hold();
-    // They take turns, since each puts the shell state in the same file.
-    this.#lastSnapshot = Promise.allSettled([this.#lastSnapshot]).then(async () =>
-      takeSnapshot(this, await this.session(), this.#proxy?.variableNames ?? []),
-    );
-    return await this.#lastSnapshot;
+    using _turn = await this.#snapshots.enter();
+    return await takeSnapshot(this, await this.session(), this.#proxy?.variableNames ?? []);
   }
 
   /** Wraps every later call, inside the interceptors that were attached before. */

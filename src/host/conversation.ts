@@ -1,8 +1,8 @@
+import { Turnstile } from "../environment/turnstile.ts";
 import { MiB } from "../environment/units.ts";
 import type { Broker } from "./broker.ts";
 import type { CallMessage, MessageReader } from "./messages.ts";
 import type { GuestExit, Launch, Offer, RunningGuest } from "./runtime.ts";
-import { Turnstile } from "./turnstile.ts";
 
 /** Past this, the Guest is held back. A call keeps its place until its reply is on its way, which bounds memory. */
 const MAX_CALLS_AT_ONCE = 64;

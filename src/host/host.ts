@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import { Turnstile } from "../environment/turnstile.ts";
 import { validate } from "../environment/validate.ts";
 import type { Capability } from "./capability.ts";
 import { NativeRuntime } from "./native/runtime.ts";
@@ -8,7 +9,6 @@ import type { RunRequest } from "./request.ts";
 import type { RunResponse } from "./response.ts";
 import { Run, type RunOptions, type RunSetup } from "./run.ts";
 import { renderStubs } from "./stubs.ts";
-import { Turnstile } from "./turnstile.ts";
 import { WasmRuntime } from "./wasm/runtime.ts";
 import { workspaceCapabilities } from "./workspace/capabilities.ts";
 

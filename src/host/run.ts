@@ -5,6 +5,7 @@ import { digestOf } from "../environment/digest.ts";
 import type { OutputStream } from "../environment/driver.ts";
 import { hasCode, messageOf } from "../environment/errors.ts";
 import { HeadAndTail } from "../environment/head-and-tail.ts";
+import type { Turnstile } from "../environment/turnstile.ts";
 import { authorizerFor } from "../policy/authorizer.ts";
 import { policyOf } from "../policy/policy.ts";
 import { runObserverFor } from "../records/runs.ts";
@@ -33,7 +34,6 @@ import {
   refusal,
 } from "./response.ts";
 import type { Offer } from "./runtime.ts";
-import type { Turnstile } from "./turnstile.ts";
 import type { WorkspaceCopy } from "./workspace/copy.ts";
 import { exportWorkspace, isExported } from "./workspace/export.ts";
 

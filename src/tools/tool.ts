@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Environment } from "../create.ts";
 import type { OutputStream } from "../environment/driver.ts";
-import type { Turnstile } from "../host/turnstile.ts";
+import type { Turnstile } from "../environment/turnstile.ts";
 import type { OwnProcesses } from "./own-processes.ts";
 import type { Python } from "./python.ts";
 import type { Spills } from "./spills.ts";

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import Database from "libsql";
 import { expect, test } from "vitest";
 import { createEnvironment } from "../../src/create.ts";
+import { GuesthouseError } from "../../src/environment/errors.ts";
 import { stateFolder } from "../../src/environment/user-folders.ts";
 import { actAs } from "../../src/policy/actor.ts";
 import { RecordReader } from "../../src/records/reader.ts";
@@ -32,6 +33,13 @@ test("commands, processes, writes and removals are recorded in order, and reads 
     { kind: "file", status: "ok", data: { action: "remove", path } },
     { kind: "file", status: "failed", data: { error: { code: "ENOENT" } } },
   ]);
+});
+
+test("a write that stalled is ambiguous, since it may still take effect", async () => {
+  const { env, items } = await recorded();
+  env.intercept({ files: () => Promise.reject(new GuesthouseError("timed_out", "no progress")) });
+  await expect(env.files.write("a.txt", "x")).rejects.toMatchObject({ code: "timed_out" });
+  expect(await items()).toMatchObject([{ kind: "file", status: "ambiguous" }]);
 });
 
 test("what cannot be recorded does not happen, and recording goes on afterwards", async () => {

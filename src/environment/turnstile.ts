@@ -1,4 +1,4 @@
-import { deferred, onAbort } from "../environment/abort.ts";
+import { deferred, onAbort } from "./abort.ts";
 
 /** Lets a number of holders through at once, and the rest in the order in which they came. */
 export class Turnstile {
@@ -10,17 +10,17 @@ export class Turnstile {
   }
 
   /** Rejects with the signal's reason. Dispose of the result to let the next one in. */
-  async enter(signal: AbortSignal): Promise<Disposable> {
-    signal.throwIfAborted();
+  async enter(signal?: AbortSignal): Promise<Disposable> {
+    signal?.throwIfAborted();
     if (this.#free > 0) this.#free--;
     else await this.#wait(signal);
     return { [Symbol.dispose]: () => this.#leave() };
   }
 
-  async #wait(signal: AbortSignal): Promise<void> {
+  async #wait(signal: AbortSignal | undefined): Promise<void> {
     const { promise, resolve, reject } = deferred();
     this.#waiting.add(resolve);
-    using _ = onAbort(signal, () => this.#waiting.delete(resolve) && reject(signal.reason));
+    using _ = onAbort(signal, () => this.#waiting.delete(resolve) && reject(signal?.reason));
     await promise;
   }
 
