@@ -4,7 +4,8 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { emptyState } from "../../src/environment/shell/state.ts";
 import { GiB } from "../../src/environment/units.ts";
-import { LocalEnvironment } from "../../src/index.ts";
+import { DockerEnvironment, LocalEnvironment } from "../../src/index.ts";
+import { describeWith, lab } from "../support/lab.ts";
 
 const newFolder = () => mkdtempSync(join(process.env.HOME, "stall-"));
 const local = (driver) => new LocalEnvironment({ driver, autoSourceBashrc: false, stallTimeoutMs: 1000 });
@@ -38,4 +39,16 @@ test("the resident says that it advances while it hashes a huge file", async () 
   const connection = await (await env.session()).driver.resident();
   const call = connection.open("sync.scan:digest", { root, paths: ["huge"] }, { onCredit: () => call.cancel() });
   await expect(call.result(z.unknown())).rejects.toMatchObject({ code: "cancelled" });
+});
+
+describeWith("docker", "with only busybox", () => {
+  test("one process that computes in silence is told from one that is stuck", async () => {
+    await using env = new DockerEnvironment({ host: lab.dockerHost, image: lab.busyboxImage, stallTimeoutMs: 1000 });
+    const computing = runOurs(env, "yes >/dev/null & sleep 2; kill $!");
+    const stuck = runOurs(env, "mkfifo /tmp/pipe && cat /tmp/pipe");
+    expect(await Promise.allSettled([computing, stuck])).toMatchObject([
+      { value: { returncode: 0 } },
+      { reason: { code: "timed_out" } },
+    ]);
+  });
 });
