@@ -1,7 +1,7 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, extname, join, posix } from "node:path";
 import { GuesthouseError } from "../src/environment/errors.ts";
-import { hostPath } from "../src/environment/paths.ts";
+import { hostPath, isWithin, pathBelow } from "../src/environment/paths.ts";
 import { cacheFolder, stateFolder } from "../src/environment/user-folders.ts";
 import type { Reservations } from "./filter/filter.ts";
 import type { Mapping } from "./mapping.ts";
@@ -26,17 +26,13 @@ export function checkHostPaths(places: readonly Place[]): void {
   if (missing) throw missingOnHost(missing.host);
 }
 
-/** The path of `inner` relative to `outer`, or undefined if it lies elsewhere. */
-function within(outer: string, inner: string): string | undefined {
-  if (inner === outer) return "";
-  const prefix = outer.endsWith("/") ? outer : `${outer}/`;
-  return inner.startsWith(prefix) ? inner.slice(prefix.length) : undefined;
-}
-
 /** Each path under which a host folder holds `inner`: as the two were named, and with their links resolved. */
 export function pathsWithin(outer: string, inner: string): string[] {
   const ownName = join(realPath(dirname(inner)), basename(inner));
-  const paths = [within(outer, inner), ...[ownName, realPath(inner)].map((path) => within(realPath(outer), path))];
+  const paths = [
+    pathBelow(outer, inner),
+    ...[ownName, realPath(inner)].map((path) => pathBelow(realPath(outer), path)),
+  ];
   return [...new Set(paths)].filter((path) => path !== undefined);
 }
 
@@ -67,7 +63,7 @@ function placeOne(host: string, named: string | undefined, workFolder: string | 
     return { remote, inPlace: false };
   }
   const remote = named === undefined ? host : hostPath(under(earlier[0]?.remote ?? process.cwd(), named));
-  if (remote !== host && (within(host, remote) ?? within(remote, host)) !== undefined) {
+  if (remote !== host && (isWithin(remote, host) || isWithin(host, remote))) {
     throw invalid(
       `${host} cannot be synced to ${remote}: on this backend one lies inside the other. Leave remote out.`,
     );
@@ -82,7 +78,7 @@ function under(folder: string, path: string): string {
 /** A path inside an earlier mapping keeps its place in it. The first other folder is the work folder itself. */
 function defaultPlace(host: string, workFolder: string, earlier: readonly Place[]): string {
   for (const outer of earlier) {
-    const path = within(outer.host, host);
+    const path = pathBelow(outer.host, host);
     if (path !== undefined) return under(outer.remote, `./${path}`);
   }
   const taken = earlier.some(({ remote }) => remote === workFolder);
@@ -92,7 +88,7 @@ function defaultPlace(host: string, workFolder: string, earlier: readonly Place[
 /** What a mapping leaves to the others: the places that they fill, and the host paths that only they may push. */
 export function reservationsFor(place: Place, all: readonly Place[]): Reservations {
   const others = all.filter((other) => other !== place);
-  const filled = others.filter(({ inPlace }) => !inPlace).map(({ remote }) => within(place.remote, remote));
+  const filled = others.filter(({ inPlace }) => !inPlace).map(({ remote }) => pathBelow(place.remote, remote));
   const readOnly = others.filter(({ mode }) => mode === "push").flatMap(({ host }) => pathsWithin(place.host, host));
   const roots = others.flatMap(({ host }) => pathsWithin(place.host, host));
   // The cache holds compiled code that the host runs.

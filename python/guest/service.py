@@ -11,8 +11,9 @@ import threading
 from guest.templates import Guest, Template, TemplateFailed
 from resident import system
 from resident.call import CHUNK, Call, Cancelled
+from resident.streams import STDERR, STDOUT
 
-STDOUT, STDERR, MESSAGES = 1, 2, 3
+MESSAGES = 3
 _ADMITTED, _END = b"\n", b"\x04"
 _MAX_PIPE_BYTES = 1 << 20
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import marshal
 import os
-import select
 import socket
 import sys
 import threading
@@ -13,7 +12,7 @@ from collections import deque
 from typing import Any
 
 from resident import keeper, lifetime
-from resident.jobs import Job
+from resident.jobs import Job, is_readable
 
 # Each after those that it imports.
 _MODULES = (
@@ -45,7 +44,7 @@ class Guest:
 
     def is_usable(self) -> bool:
         """A command may have killed a spare, or removed its folder."""
-        return _is_open_and_quiet(self.link) and os.path.isdir(self.scratch)
+        return not is_readable(self.link) and os.path.isdir(self.scratch)
 
     def end(self) -> None:
         """Starts to end the Guest's whole tree. It does not block."""
@@ -92,7 +91,7 @@ class Template:
 
     def has_ended(self) -> bool:
         """Its link closes at once, where its keeper may take a moment to say so."""
-        return self._job.has_ended() or not _is_open_and_quiet(self._link)
+        return self._job.has_ended() or is_readable(self._link)
 
     def send(self, scratch: str, fds: list[int]) -> None:
         with self._sending:
@@ -131,12 +130,6 @@ class Template:
             return self._spares.popleft()
         except IndexError:
             return None
-
-
-def _is_open_and_quiet(link: socket.socket) -> bool:
-    events = select.poll()
-    events.register(link, select.POLLIN)
-    return not events.poll(0)
 
 
 def _socket_pair(ours: contextlib.ExitStack, theirs: contextlib.ExitStack) -> tuple[socket.socket, int]:

@@ -48,7 +48,7 @@ class Job:
         return self._link.fileno()
 
     def has_ended(self) -> bool:
-        return _is_readable(self._link)
+        return is_readable(self._link)
 
     def terminate(self) -> None:
         """Starts to end the whole tree. Once the process itself has ended, this does nothing."""
@@ -112,7 +112,7 @@ def _take_keeper() -> tuple[int, socket.socket]:
             raise Cancelled
         while _idle:
             pid = _idle.pop()
-            if not _is_readable(link := _keepers[pid]):
+            if not is_readable(link := _keepers[pid]):
                 return pid, link
             _bury(pid)
             link.close()
@@ -148,7 +148,7 @@ def _hang_up(link: socket.socket) -> None:
         link.shutdown(socket.SHUT_WR)
 
 
-def _is_readable(link: socket.socket) -> bool:
+def is_readable(link: socket.socket) -> bool:
     events = select.poll()
     events.register(link, select.POLLIN)
     return bool(events.poll(0))

@@ -1,6 +1,7 @@
 import { dirname, resolve } from "node:path";
 import type { MappingInput } from "../../sync/mapping.ts";
 import type { EnvironmentOptions } from "../create.ts";
+import { emitWarning } from "../environment/errors.ts";
 import { hostPath } from "../environment/paths.ts";
 import type { CapabilitySources } from "../host/sources/options.ts";
 import { Field } from "./field.ts";
@@ -87,10 +88,6 @@ export async function loadConfig(pathOrOptions: string | LoadConfigOptions = {})
     guest: async () => (guest ? (await import("./host.ts")).readGuest(guest, admit) : {}),
     capabilities: async () => (capabilities ? (await import("./host.ts")).readCapabilities(capabilities, admit) : {}),
   };
-}
-
-function emitWarning(message: string): void {
-  process.emitWarning(message, "GuesthouseWarning");
 }
 
 /** The options that a hermes-agent file means without saying so. */
