@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 
+# Until the hello, no successor can find this process, so it ends by itself if the link has frozen.
+signal.alarm(int(sys.argv.pop(2)))
 os.write(1, f"\n{sys.argv[1]} python\n".encode())
 try:
     import binascii

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154,SC3045
+# shellcheck shell=sh disable=SC2154,SC3045,SC3067
 # The first call and the last: what the sandbox has, and the removal of all that is ours.
 
 gh_first_writable() {
@@ -43,13 +43,23 @@ gh_has_other_owner() {
   return 1
 }
 
+# A resident that was started for a Run has no tag. It ends when the owner of its folder changes.
+gh_end_all() {
+  gh_scratch=${gh_disk%/*}/${gh_disk##*/.}
+  if [ -O "$gh_scratch" ] && [ ! -h "$gh_scratch" ]; then
+    printf none 1<>"$gh_scratch/owner"
+    gh_remove "$gh_scratch"
+  fi 2>/dev/null
+  gh_end_tree "$gh_environment_tag"
+}
+
 # After a frozen link, what the last driver started still runs, though the host has given up on it.
 gh_take_over() {
   gh_follows=false
   if gh_has_other_owner; then gh_follows=true; fi
   rm -f "$gh_memory"/owner-*
   true >"$gh_memory/owner-$gh_driver_tag" || gh_refuse
-  if "$gh_follows"; then gh_end_tree "$gh_environment_tag"; fi
+  if "$gh_follows"; then gh_end_all; fi
 }
 
 # Describes the sandbox. The arguments are the Pythons to try.
@@ -80,7 +90,7 @@ gh_remove() {
 
 # Ends all that this environment started. The arguments are more folders to remove.
 gh_close() {
-  gh_end_tree "$gh_environment_tag"
+  gh_end_all
   gh_remove "$@" "$gh_disk" "$gh_memory"
   gh_say end
 }

@@ -1,8 +1,8 @@
 import type Docker from "dockerode";
-import { abortable, after, deferred } from "../../src/environment/abort.ts";
+import { abortable } from "../../src/environment/abort.ts";
 import type { Sandbox } from "../../src/environment/backend.ts";
-import { GuesthouseError, hasCode } from "../../src/environment/errors.ts";
-import { deadline, engineSaid, hasStatus, REQUEST_TIMEOUT_MS, unless } from "./engine.ts";
+import { GuesthouseError } from "../../src/environment/errors.ts";
+import { engineSaid, hasStatus, unless, wasLost } from "./engine.ts";
 import { splitStreams } from "./streams.ts";
 
 export type ExecSettings = Pick<Docker.ExecCreateOptions, "User" | "Env">;
@@ -12,7 +12,7 @@ export function processStarter(container: Docker.Container, settings: ExecSettin
   return async (argv, signal) => {
     try {
       const streams = { AttachStdin: true, AttachStdout: true, AttachStderr: true };
-      const exec = await abortable(container.exec({ ...settings, ...streams, Cmd: [...argv], ...deadline() }), signal);
+      const exec = await abortable(container.exec({ ...settings, ...streams, Cmd: [...argv] }), signal);
       return splitStreams(
         await hijack((abortSignal) => exec.start({ hijack: true, stdin: true, abortSignal }), signal),
       );
@@ -22,16 +22,14 @@ export function processStarter(container: Docker.Container, settings: ExecSettin
   };
 }
 
-/** Lets `signal` and a deadline abort the request, but not the connection that it turns into. */
+/** Lets `signal` abort the request, but not the connection that it turns into. */
 export async function hijack<Link>(
   request: (signal: AbortSignal) => Promise<Link>,
   signal: AbortSignal,
 ): Promise<Link> {
   const giveUp = new AbortController();
-  const late = deferred<never>();
-  using _ = after(REQUEST_TIMEOUT_MS, () => late.reject(new Error(`no answer in ${REQUEST_TIMEOUT_MS / 1000} s`)));
   try {
-    return await abortable(Promise.race([request(giveUp.signal), late.promise]), signal);
+    return await abortable(request(giveUp.signal), signal);
   } catch (error) {
     giveUp.abort();
     throw error;
@@ -52,27 +50,30 @@ export function lost({ id }: Docker.Container, cause?: unknown): GuesthouseError
 
 /** Undefined if there is no such container. */
 export function inspect(container: Docker.Container): Promise<Docker.ContainerInspectInfo | undefined> {
-  return unless(container.inspect(deadline()), 404);
+  return unless(container.inspect(), 404);
 }
 
 /** Returns once it has stopped. */
 export async function stopContainer(container: Docker.Container): Promise<void> {
-  await unless(container.stop({ t: 0, ...deadline() }), 304, 404);
+  await twiceIfLost(() => unless(container.stop({ t: 0 }), 304, 404));
 }
 
-/** Returns once it is gone, with its anonymous volumes. To ask twice does no harm, so a cut request is made again. */
+/** Returns once it is gone, with its anonymous volumes. */
 export function removeContainer(container: Docker.Container): Promise<void> {
-  return remove(container).catch((error: unknown) =>
-    hasCode(error, "ECONNRESET", "EPIPE") ? remove(container) : Promise.reject(error),
-  );
+  return twiceIfLost(() => remove(container));
+}
+
+/** For a request that it does no harm to repeat. The second has a new connection, and waits for a slow first to end. */
+function twiceIfLost<Result>(request: () => Promise<Result>): Promise<Result> {
+  return request().catch((error: unknown) => (wasLost(error) ? request() : Promise.reject(error)));
 }
 
 async function remove(container: Docker.Container): Promise<void> {
   try {
-    await unless(container.remove({ force: true, v: true, ...deadline() }), 404);
+    await unless(container.remove({ force: true, v: true }), 404);
   } catch (error) {
     if (!hasStatus(error, 409)) throw error;
     // The engine is already removing it.
-    await unless(container.wait({ condition: "removed", ...deadline() }), 404);
+    await unless(container.wait({ condition: "removed" }), 404);
   }
 }

@@ -2,9 +2,10 @@ import type Docker from "dockerode";
 import { abortable } from "../../src/environment/abort.ts";
 import type { Reporter, Sandbox } from "../../src/environment/backend.ts";
 import { GuesthouseError, messageOf } from "../../src/environment/errors.ts";
+import { startTimeoutMs } from "../../src/environment/starting.ts";
 import { WORK_FOLDER } from "../defaults.ts";
 import { inspect, lost, processStarter, removeContainer, stopContainer } from "./container.ts";
-import { deadline, type Engine, engineSaid } from "./engine.ts";
+import { type Engine, engineSaid, wasLost } from "./engine.ts";
 import type { Settings } from "./extra-args.ts";
 import { startHeld } from "./lifeline.ts";
 import { takeSnapshot } from "./snapshots.ts";
@@ -27,7 +28,7 @@ export async function createSandbox(launch: Launch, name: string, labels: Record
   try {
     // Unless the two are given apart, dockerode repeats the whole body in the URL.
     const _query = { name, platform: spec.platform };
-    const request = { _query, _body: { ...spec, Labels: { ...spec.Labels, ...labels } }, ...deadline() };
+    const request = { name, _query, _body: { ...spec, Labels: { ...spec.Labels, ...labels } } };
     // The signal is not passed on: the engine would finish the creation after we had tidied up.
     const container = await engine.docker.createContainer(request);
     await refuseDiscardedLimits(container, spec, launch);
@@ -40,7 +41,7 @@ export async function createSandbox(launch: Launch, name: string, labels: Record
 
 export async function startSandbox(launch: Launch, container: Docker.Container): Promise<Sandbox> {
   const { settings, image, reporter, signal } = launch;
-  const lifeline = await startHeld(container, signal);
+  const lifeline = await startHeld(container, startTimeoutMs(settings), signal);
   const exec = processStarter(container, { Env: lifeline.variables });
   return {
     id: container.id,
@@ -92,5 +93,6 @@ function explain(cause: unknown, { disk, gpus, runtime }: Settings): GuesthouseE
     const message = `This engine has no runtime named ${runtime}. Choose one that \`docker info\` lists.`;
     return new GuesthouseError("unsupported", message, { cause });
   }
-  return new GuesthouseError("start_failed", `The engine could not start the container: ${said}.`, { cause });
+  const message = `The engine could not start the container: ${said}.`;
+  return new GuesthouseError("start_failed", message, { cause, retryable: wasLost(cause) });
 }

@@ -7,9 +7,9 @@ import type { Finding, Problem } from "../../src/environment/verdict.ts";
 import { readIfPresent } from "../optional-file.ts";
 import { type Endpoint, findEndpoint } from "./endpoint.ts";
 import { SshAgent } from "./ssh-agent.ts";
+import { watchRequests } from "./watch.ts";
 
 const PROBE_TIMEOUT_MS = 10_000;
-export const REQUEST_TIMEOUT_MS = 120_000;
 
 /** dockerode fills in from the variables whatever it is not given, even for an engine that they do not name. */
 const UNSET = {
@@ -21,20 +21,29 @@ const UNSET = {
 };
 const NO_KEYS = { ca: undefined, cert: undefined, key: undefined };
 
+interface Reach {
+  host?: string | undefined;
+  linkTimeoutMs: number;
+}
+
 export interface Engine {
   docker: Docker;
   endpoint: Endpoint;
 }
 
 /** A client for the engine that `host` names, or else for the one that the `docker` command would use. */
-export async function openEngine(host: string | undefined): Promise<Engine> {
+export async function openEngine({ host, linkTimeoutMs }: Reach): Promise<Engine> {
   const { default: Client } = await import("dockerode");
   const endpoint = await findEndpoint(host);
   if (!endpoint) {
     const fix = "Install Docker or Podman and start it, or set DOCKER_HOST.";
     throw new GuesthouseError("unavailable", `No engine is named, and none has a socket in the usual places. ${fix}`);
   }
-  return { docker: new Client({ ...UNSET, ...NO_KEYS, ...(await transport(endpoint)) }), endpoint };
+  const way = await transport(endpoint);
+  const docker = new Client({ ...UNSET, ...NO_KEYS, ...way });
+  // @ts-expect-error: dockerode takes these options, though its types leave them out.
+  watchRequests(way.agent, linkTimeoutMs, (abortSignal) => docker.ping({ abortSignal }));
+  return { docker, endpoint };
 }
 
 async function transport({ address, source, tls }: Endpoint): Promise<Docker.DockerOptions & { agent: Agent }> {
@@ -60,7 +69,7 @@ async function transport({ address, source, tls }: Endpoint): Promise<Docker.Doc
 export async function probeEngine(host: string | undefined): Promise<Finding> {
   let engine: Engine;
   try {
-    engine = await openEngine(host);
+    engine = await openEngine({ host, linkTimeoutMs: PROBE_TIMEOUT_MS });
   } catch (error) {
     return diagnoseSetup(error);
   }
@@ -106,13 +115,18 @@ export function isLocal({ endpoint }: Engine): boolean {
   return /^(unix:|\/)/.test(endpoint.address);
 }
 
-/** Request options that keep an engine that has hung from hanging its caller too. */
-export function deadline(timeoutMs = REQUEST_TIMEOUT_MS): { abortSignal: AbortSignal } {
+/** Request options for a wait that must end sooner than the link's timeout. */
+export function deadline(timeoutMs: number): { abortSignal: AbortSignal } {
   return { abortSignal: AbortSignal.timeout(timeoutMs) };
 }
 
 export function hasStatus(error: unknown, ...statuses: number[]): boolean {
   return error instanceof Error && "statusCode" in error && statuses.includes(Number(error.statusCode));
+}
+
+/** Whether a request or its answer was lost on the way. */
+export function wasLost(error: unknown): boolean {
+  return hasCode(error, "ECONNRESET", "EPIPE", "ETIMEDOUT");
 }
 
 /** The answer to a request, or undefined if the engine gives one of these HTTP statuses. */

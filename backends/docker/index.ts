@@ -22,11 +22,12 @@ export class DockerEnvironment extends BaseEnvironment<ParsedOptions> {
     channel: "bytes",
     stdin: "piped",
     isolates: true,
+    namesShells: true,
     offlineHasNoRoutes: true,
     enforces: ["network", "cpu", "memory", "persistent", "snapshot"],
     probe: ({ host }) => probeEngine(host),
-    list: async ({ host }) => listSandboxes((await openEngine(host)).docker),
-    listSnapshots: async ({ host }) => listSnapshots((await openEngine(host)).docker),
+    list: async (options) => listSandboxes((await openEngine(options)).docker),
+    listSnapshots: async (options) => listSnapshots((await openEngine(options)).docker),
   };
 
   readonly workFolder = WORK_FOLDER;
@@ -40,7 +41,7 @@ export class DockerEnvironment extends BaseEnvironment<ParsedOptions> {
 
   protected async open(signal: AbortSignal): Promise<Sandbox> {
     const settings = this.#settings;
-    const engine = await openEngine(settings.host);
+    const engine = await openEngine(settings);
     if (settings.container) return attach(engine.docker, settings.container, settings, this);
 
     const wanted = { image: settings.image, platform: settings.extra.config.platform };

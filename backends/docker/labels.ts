@@ -5,7 +5,6 @@ import type { ListedSandbox } from "../../src/environment/backend.ts";
 import { digest } from "../../src/environment/digest.ts";
 import { isAlive } from "../../src/environment/is-alive.ts";
 import { removeContainer } from "./container.ts";
-import { deadline } from "./engine.ts";
 
 /** Its value is the version of these labels. */
 const OURS = "guesthouse";
@@ -52,7 +51,7 @@ export async function sweep(docker: Docker): Promise<void> {
 }
 
 async function listOurs(docker: Docker, label = OURS): Promise<Docker.ContainerInfo[]> {
-  const found = await docker.listContainers({ all: true, filters: { label: [label] }, ...deadline() });
+  const found = await docker.listContainers({ all: true, filters: { label: [label] } });
   return found.filter(({ Labels, Names }) => isOurs(Labels, Names));
 }
 

@@ -8,12 +8,11 @@ import { readScript } from "../../src/environment/shell/script.ts";
 import { KiB } from "../../src/environment/units.ts";
 import { WORK_FOLDER } from "../defaults.ts";
 import { hijack } from "./container.ts";
-import { deadline } from "./engine.ts";
 import { type AttachedProcess, splitStreams } from "./streams.ts";
+import { noAnswer } from "./watch.ts";
 
 const SPARE_HOME = "/tmp/home";
 const READY = /^ready (known|made) (?:(\d{1,10}):(\d{1,10}))?.*\n/m;
-const READY_TIMEOUT_MS = 60_000;
 
 /** What makes a container end when the host's connection to it closes, whatever its image would have run. */
 export function lifelineConfig(): Docker.ContainerCreateOptions {
@@ -37,15 +36,20 @@ export interface Lifeline {
 }
 
 /** Starts a container, and holds it until `close` is called or this process ends. */
-export async function startHeld(container: Docker.Container, signal: AbortSignal): Promise<Lifeline> {
+export async function startHeld(
+  container: Docker.Container,
+  timeoutMs: number,
+  signal: AbortSignal,
+): Promise<Lifeline> {
   const streams = { hijack: true, stream: true, stdin: true, stdout: true, stderr: true };
   const socket = await hijack((abortSignal) => container.attach({ ...streams, abortSignal }), signal);
   const main = splitStreams(socket as Duplex);
   try {
     const report = hearReport(main);
-    await container.start(deadline());
-    using _ = after(READY_TIMEOUT_MS, main.close);
-    const said = await abortable(report, signal);
+    await container.start();
+    const late = deferred<never>();
+    using _ = after(timeoutMs, () => late.reject(noAnswer(timeoutMs)));
+    const said = await abortable(Promise.race([report, late.promise]), signal);
     const [ready, home, uid, gid] = READY.exec(said) ?? [];
     if (!ready) {
       const message = `The container could not run \`sh\`. Choose an image that has one, built for the engine's processor.`;
@@ -75,11 +79,11 @@ function hearReport({ stdout, stderr }: AttachedProcess): Promise<string> {
 
 /** The user must own the folder, or git refuses a repository in it. The engine unpacks as root, so it can see to that. */
 async function giveWorkFolder(container: Docker.Container, uid: number, gid: number): Promise<void> {
-  const { Mounts, HostConfig } = await container.inspect(deadline());
+  const { Mounts, HostConfig } = await container.inspect();
   // A mounted folder is somebody's own, and keeps its owner.
   if (HostConfig.ReadonlyRootfs || Mounts.some(({ Destination }) => Destination === WORK_FOLDER)) return;
   const archive = pack();
   archive.entry({ name: WORK_FOLDER.slice(1), type: "directory", mode: 0o755, uid, gid });
   archive.finalize();
-  await container.putArchive(await buffer(archive), { path: "/", ...deadline() });
+  await container.putArchive(await buffer(archive), { path: "/" });
 }

@@ -43,7 +43,7 @@ async function claimName({ engine, image }: Launch, name: string, task: string):
   if (held && isOurs(held.Config.Labels, [held.Name]) && Date.now() - Date.parse(held.Created) > CLAIM_MS) {
     await removeContainer(engine.docker.getContainer(held.Id));
   }
-  const request = { name, Image: image.Id, Cmd: ["true"], Labels: labelsFor(name, task), ...deadline() };
+  const request = { name, Image: image.Id, Cmd: ["true"], Labels: labelsFor(name, task) };
   const claim = await unless(engine.docker.createContainer(request), 409);
   if (!claim) throw inUse(task);
   return claim;

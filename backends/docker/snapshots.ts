@@ -3,7 +3,7 @@ import type Docker from "dockerode";
 import type { ListedSnapshot, Reporter } from "../../src/environment/backend.ts";
 import { GuesthouseError } from "../../src/environment/errors.ts";
 import { WORK_FOLDER } from "../defaults.ts";
-import { deadline, hasStatus, unless } from "./engine.ts";
+import { hasStatus, unless } from "./engine.ts";
 
 /** A snapshot is an image, and its id is that image's name. An image built on one keeps its labels, but not its name. */
 const REPOSITORY = "guesthouse-snapshot";
@@ -11,7 +11,7 @@ const ID = new RegExp(`^${REPOSITORY}:v1-[\\da-f]{16}$`);
 
 /** Commits the container, which is paused meanwhile. Variables are given to processes only, so the image has none. */
 export async function takeSnapshot(container: Docker.Container, reporter: Reporter): Promise<string> {
-  const { Mounts, HostConfig } = await container.inspect(deadline());
+  const { Mounts, HostConfig } = await container.inspect();
   const mounted = [
     ...Mounts.filter(({ RW, Destination }) => RW || Destination === WORK_FOLDER).map(({ Destination }) => Destination),
     ...Object.keys(HostConfig.Tmpfs ?? {}),
@@ -38,7 +38,7 @@ export async function findSnapshot(docker: Docker, id: string): Promise<Docker.I
 }
 
 export async function listSnapshots(docker: Docker): Promise<ListedSnapshot[]> {
-  const images = await docker.listImages({ filters: { reference: [REPOSITORY] }, ...deadline() });
+  const images = await docker.listImages({ filters: { reference: [REPOSITORY] } });
   return images.flatMap(({ RepoTags, Created }) =>
     (RepoTags ?? [])
       // Podman puts a registry's name in front.

@@ -3,7 +3,7 @@ import { posix, resolve } from "node:path";
 import type Docker from "dockerode";
 import { GuesthouseError } from "../../src/environment/errors.ts";
 import { WORK_FOLDER } from "../defaults.ts";
-import { deadline, type Engine, isLocal } from "./engine.ts";
+import { type Engine, isLocal } from "./engine.ts";
 import type { Settings } from "./extra-args.ts";
 import { lifelineConfig } from "./lifeline.ts";
 import { DEFAULT_PIDS_LIMIT, userOf } from "./options.ts";
@@ -54,8 +54,7 @@ function privileges({ capAdd, extra: { host } }: Settings): Docker.HostConfig {
 }
 
 async function limits(docker: Docker, { cpu, memory, disk, shmSize, pidsLimit }: Settings): Promise<Docker.HostConfig> {
-  // @ts-expect-error: dockerode takes these options, though its types leave them out.
-  const info: { NCPU?: number; DriverStatus?: string[][] } = cpu || disk ? await docker.info(deadline()) : {};
+  const info: { NCPU?: number; DriverStatus?: string[][] } = cpu || disk ? await docker.info() : {};
   if (disk && info.DriverStatus?.flat().includes("io.containerd.snapshotter.v1")) {
     throw diskRefused("it uses the containerd image store, which has no quotas");
   }

@@ -16,6 +16,7 @@ export class SshEnvironment extends BaseEnvironment<ParsedSshOptions> {
     stdin: "piped",
     isolates: false,
     sharesMachine: true,
+    namesShells: true,
     enforces: ["persistent"],
     // It leaves the server alone: a login is slow, and servers ban clients that connect without logging in.
     probe: async () => ({ probe: { subject: "options", scope: "configuration" } }),

@@ -29,6 +29,7 @@ export class Login {
   readonly #ready = deferred();
   readonly #dialogue: Dialogue = { methods: [], notes: [] };
   #transport: Transport | undefined;
+  #limit: Disposable | undefined;
   #closed = false;
 
   private constructor(hop: Hop, jump: Login | undefined) {
@@ -40,22 +41,23 @@ export class Login {
       if (error.level === "agent") this.#dialogue.notes.push(`the agent did not sign (${error.message})`);
       else this.#fail(error);
     });
+    // Tailscale's server names a page in a banner, and waits until a person has visited it.
+    this.client.on("banner", () => this.#allow(AUTHENTICATION_TIMEOUT_MS));
     const onClosed = () => this.#fail(new Error("the connection was closed"));
     this.client.on("end", onClosed).on("close", onClosed);
   }
 
   static async open(hop: Hop, context: LoginContext): Promise<Login> {
     const login = new Login(hop, hop.jump && (await Login.open(hop.jump, context)));
-    const limit = (ms: number) => after(ms, () => login.#fail(new Error(`no answer in ${ms / 1000} s`)));
-    using untilHandshake = limit(hop.connectTimeoutMs);
-    using _ = limit(hop.connectTimeoutMs + AUTHENTICATION_TIMEOUT_MS);
-    login.client.once("handshake", untilHandshake[Symbol.dispose]);
+    login.#allow(hop.connectTimeoutMs);
     try {
       await abortable(Promise.all([login.#connect(context), login.#ready.promise]), context.signal);
       return login;
     } catch (error) {
       login.close();
       throw await login.#explain(error);
+    } finally {
+      login.#limit?.[Symbol.dispose]();
     }
   }
 
@@ -105,11 +107,23 @@ export class Login {
   #authenticator(attempts: AsyncIterator<AnyAuthMethod, undefined>): ConnectConfig["authHandler"] {
     return (methods, _partialSuccess, next) => {
       this.#dialogue.methods = methods ?? [];
+      this.#allow(AUTHENTICATION_TIMEOUT_MS);
       attempts
         .next()
-        .then(({ value }) => (value ? next(value) : this.#fail(this.#refusal())))
+        .then(({ value }) => {
+          if (!value) return this.#fail(this.#refusal());
+          // No person has a part in these two.
+          if (value.type === "none" || value.type === "publickey") this.#allow(this.#hop.connectTimeoutMs);
+          next(value);
+        })
         .catch((error: unknown) => this.#fail(error));
     };
+  }
+
+  /** Sets how long the next step of the login may take. */
+  #allow(ms: number): void {
+    this.#limit?.[Symbol.dispose]();
+    if (!this.#closed) this.#limit = after(ms, () => this.#fail(new Error(`no answer in ${ms / 1000} s`)));
   }
 
   #fail(error: unknown): void {

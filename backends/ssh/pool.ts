@@ -3,6 +3,7 @@ import type { ClientChannel } from "ssh2";
 import { abortable } from "../../src/environment/abort.ts";
 import type { SandboxProcess } from "../../src/environment/backend.ts";
 import { GuesthouseError, toGuesthouseError } from "../../src/environment/errors.ts";
+import { startBroke } from "../../src/environment/starting.ts";
 import { closeIfLate } from "../late-start.ts";
 import { channelProcess } from "./channel.ts";
 import { Keyring } from "./keyring.ts";
@@ -88,10 +89,12 @@ export class ConnectionPool {
       channel.once("close", () => this.#release(member));
       return channelProcess(channel);
     } catch (error) {
+      const wasCut = member.login.closed;
       this.#release(member);
       member.capacity = Math.min(member.capacity, member.sessions);
       if (member.sessions === 0) member.login.close();
       if (member.proven || member.sessions > 0) return undefined;
+      if (wasCut) throw startBroke(error);
       const context = `${this.#hop.label} let us log in, but started no shell. Check that the account may run commands`;
       throw toGuesthouseError(error, "start_failed", context);
     }

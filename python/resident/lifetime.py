@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import stat
 import threading
 from importlib import import_module
@@ -23,6 +24,7 @@ _owner_fd = -1
 
 def configure(environment_id: str, grace_seconds: float, disposable_folders: list[str]) -> None:
     global _grace_seconds, _scratch, _owner_fd
+    signal.alarm(0)  # set by the first stage
     _grace_seconds = grace_seconds
     _configured.set()
     _disposable.extend(os.path.expanduser(folder) for folder in disposable_folders)

@@ -27,6 +27,8 @@ export interface Backend<Options extends CommonOptions = CommonOptions> {
   readonly offlineHasNoRoutes?: boolean;
   /** Whether two environments with the same options see the same files and processes. */
   readonly sharesMachine?: boolean;
+  /** For a link that can freeze: a bare `sh` is started as `sh -s NAME`, so that a later driver can find and end it. */
+  readonly namesShells?: boolean;
   /** Finds out, quickly and changing nothing, whether the backend can be used with these options. */
   probe(options: Options): Promise<Finding>;
   /** The sandboxes that Guesthouse made on this backend, and no others. */

@@ -1,13 +1,48 @@
 import type { Sandbox } from "./backend.ts";
 import type { Driver } from "./driver.ts";
-import { GuesthouseError } from "./errors.ts";
+import { GuesthouseError, hasCode, messageOf } from "./errors.ts";
 import type { Owner } from "./lifecycle.ts";
+import { NamedShells } from "./named-shells.ts";
 import { OneShotDriver } from "./one-shot/driver.ts";
 import { NoPythonError } from "./resident/boot.ts";
 import { ResidentDriver } from "./resident/driver.ts";
 
-/** Connects the driver that the options ask for. `auto` takes the resident when it can. */
+const TIDY_TIMEOUT_MS = 5000;
+
+/** Connects a sandbox's first driver. */
 export async function connectDriver(owner: Owner, sandbox: Sandbox, signal: AbortSignal): Promise<Driver> {
+  if (!owner.backend.namesShells) return connect(owner, sandbox, signal);
+  const shells = new NamedShells(owner.id);
+  try {
+    return await connect(owner, shells.within(sandbox), signal);
+  } catch (error) {
+    // If this fails too, the first error says why.
+    if (shells.mayExist && !hasCode(error, "unsupported", "cancelled"))
+      await Promise.allSettled([tidyUp(owner, sandbox)]);
+    throw error;
+  }
+}
+
+/** On a lasting machine, a driver that died may have left files and processes that only a new one can remove. */
+export async function tidyUp(owner: Owner, sandbox: Sandbox): Promise<void> {
+  if (owner.backend.isolates && !sandbox.lasting) return;
+  const successor = await connectSuccessor(owner, sandbox, AbortSignal.timeout(TIDY_TIMEOUT_MS));
+  await successor.close();
+}
+
+/** Connects a driver in the place of one whose link has broken. */
+export async function connectSuccessor(owner: Owner, sandbox: Sandbox, signal: AbortSignal): Promise<Driver> {
+  if (!owner.backend.namesShells) return connect(owner, sandbox, signal);
+  const shells = new NamedShells(owner.id);
+  const driver = await connect(owner, shells.within(sandbox), signal);
+  await shells.endOthers(driver, signal).catch((error: unknown) => {
+    owner.warn(`Could not look for shells that the broken link has left: ${messageOf(error)}`);
+  });
+  return driver;
+}
+
+/** Connects the driver that the options ask for. `auto` takes the resident when it can. */
+async function connect(owner: Owner, sandbox: Sandbox, signal: AbortSignal): Promise<Driver> {
   const { backend, options } = owner;
   if (options.driver === "resident" && backend.channel === "none") {
     throw new GuesthouseError(

@@ -9,6 +9,8 @@ export interface Driver {
   readonly target: Target;
   /** True once the link has broken or been closed. The environment then connects a new driver. */
   readonly closed: boolean;
+  /** After `close`, whether the sandbox's side ended in good order. If not, only a new driver can tidy up there. */
+  readonly saidGoodbye: boolean;
   readonly files: DriverFiles;
   readonly stallTimeoutMs: number;
   run(request: ShellRequest): Promise<ShellOutcome>;

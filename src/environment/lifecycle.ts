@@ -1,5 +1,5 @@
 import type { Backend, Sandbox } from "./backend.ts";
-import { connectDriver } from "./connect.ts";
+import { connectDriver, connectSuccessor, tidyUp } from "./connect.ts";
 import type { Driver } from "./driver.ts";
 import { closedError, GuesthouseError, hasCode, messageOf, toGuesthouseError } from "./errors.ts";
 import { IdleTimer } from "./idle.ts";
@@ -9,8 +9,7 @@ import type { CommonOptions } from "./options.ts";
 import { readInitialState } from "./shell/startup.ts";
 import type { ShellState } from "./shell/state.ts";
 import { restoreSnapshotState } from "./snapshot.ts";
-
-const TIDY_TIMEOUT_MS = 5000;
+import { startBroke } from "./starting.ts";
 
 /** What the lifecycle and the drivers know of the environment that they serve. */
 export interface Owner {
@@ -89,6 +88,8 @@ export class Lifecycle {
       else await this.#reconnect(this.#session);
     } catch (error) {
       this.#refuseIfClosed(error);
+      // None of the caller's work has been sent.
+      if (hasCode(error, "outcome_unknown")) throw startBroke(error);
       throw toGuesthouseError(error, "start_failed", `The ${this.#owner.backend.name} backend could not start`);
     }
     this.#refuseIfClosed();
@@ -112,19 +113,19 @@ export class Lifecycle {
     let driver: Driver | undefined;
     try {
       this.#startKeepAlive(sandbox);
-      driver = await this.#connectDriver(sandbox);
+      driver = await connectDriver(this.#owner, sandbox, this.#closing.signal);
       const session = { sandbox, driver, state: await readState(driver, sandbox) };
       await this.#steps.prepare(session);
       return session;
     } catch (error) {
-      await driver?.close();
+      if (driver) await this.#closeDriver(sandbox, driver);
       await this.#release(sandbox, sandbox.created).catch((failure: unknown) => this.#owner.warn(messageOf(failure)));
       throw error;
     }
   }
 
   async #reconnect(session: Session): Promise<void> {
-    const renewed = { ...session, driver: await this.#connectDriver(session.sandbox) };
+    const renewed = { ...session, driver: await connectSuccessor(this.#owner, session.sandbox, this.#closing.signal) };
     try {
       await this.#steps.prepare(renewed);
     } catch (error) {
@@ -133,10 +134,6 @@ export class Lifecycle {
     }
     Object.assign(session, renewed);
     await reportLostWorkFolder(session);
-  }
-
-  #connectDriver(sandbox: Sandbox): Promise<Driver> {
-    return connectDriver(this.#owner, sandbox, this.#closing.signal);
   }
 
   #startKeepAlive({ keepAlive }: Sandbox): void {
@@ -167,23 +164,19 @@ export class Lifecycle {
   async #end(): Promise<void> {
     if (!this.#session) return;
     try {
-      await this.#closeDriver(this.#session);
+      await this.#closeDriver(this.#session.sandbox, this.#session.driver);
       await this.#lastFolder?.save();
     } finally {
       await this.#release(this.#session.sandbox);
     }
   }
 
-  /** On a lasting machine, a driver that died may have left files that only a new one can remove. */
-  async #closeDriver({ sandbox, driver }: Session): Promise<void> {
-    const broken = driver.closed;
+  async #closeDriver(sandbox: Sandbox, driver: Driver): Promise<void> {
     await driver.close();
-    if (this.#owner.backend.isolates && !sandbox.lasting) return;
     // A link can also break, or be found broken, while it is being closed.
-    if (driver.kind === "resident" ? (await driver.resident()).saidGoodbye : !broken) return;
+    if (driver.saidGoodbye) return;
     try {
-      const successor = await connectDriver(this.#owner, sandbox, AbortSignal.timeout(TIDY_TIMEOUT_MS));
-      await successor.close();
+      await tidyUp(this.#owner, sandbox);
     } catch (error) {
       if (!hasCode(error, "sandbox_lost")) this.#owner.warn(`Could not reconnect to tidy up: ${messageOf(error)}`);
     }

@@ -6,12 +6,10 @@ import { startEngine } from "./servers.ts";
 describeWith("docker", "on Docker", () => {
   const world = useWorld(startEngine);
   testFault(world, killResident, ["command", "Run"]);
-  testFault(world, removeContainer, ["command", "pull", "Run"]);
+  testFault(world, removeContainer, ["command", "Run"]);
   testFault(world, fillSandbox, ["Run"]);
   // A container ends with the connection that holds it.
-  testFault(world, { ...cut, fatal: true }, ["command", "cleanup"]);
+  testFault(world, { ...cut, fatal: true }, ["start", "command", "cleanup"]);
   testFault(world, { ...restart, fatal: true }, ["pull"]);
-  testFault(world, { ...freeze, during: ["command", "push", "pull", "Run"] }, ["push"]);
-  // A request to the engine that freezes on its way is given two minutes, which is too long to wait for here.
-  testFault(world, { ...freeze, during: ["cleanup"], atOnce: true }, []);
+  testFault(world, freeze, ["push"]);
 });

@@ -19,10 +19,17 @@ export interface Fault {
   during?: string[];
 }
 
-export const cut: Fault = { name: "the link is cut", strike: ({ relay }) => relay.cut() };
+export const AFTER_START = ["command", "push", "pull", "Run", "cleanup"];
+
+export const cut: Fault = {
+  name: "the link is cut",
+  during: ["start", ...AFTER_START],
+  strike: ({ relay }) => relay.cut(),
+};
 
 export const freeze: Fault = {
   name: "the link freezes",
+  during: ["start", ...AFTER_START],
   options: { linkTimeoutMs: 2000 },
   strike: ({ relay }) => relay.freeze(),
 };

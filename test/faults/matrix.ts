@@ -1,8 +1,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { afterAll, beforeEach, test } from "vitest";
-import { ACTIVITIES } from "./activities.ts";
 import { diceFor, SEEDS } from "./dice.ts";
-import type { Fault } from "./faults.ts";
+import { AFTER_START, type Fault } from "./faults.ts";
 import { playRound, type World } from "./round.ts";
 import type { Server } from "./servers.ts";
 import { startUser } from "./user.ts";
@@ -28,7 +27,7 @@ export function useWorld(startServer: (folder: string) => Promise<Server>) {
 
 /** The fault during each activity, once for each seed. Without FAULT_ROUNDS there is time only for those in `sample`. */
 export function testFault(world: World, fault: Fault, sample: string[]) {
-  const all = fault.during ?? [...Object.keys(ACTIVITIES), "cleanup"];
+  const all = fault.during ?? AFTER_START;
   for (const activity of process.env.FAULT_ROUNDS ? all : sample) {
     test.for(SEEDS)(`all holds when ${fault.name} during a ${activity} (FAULT_SEED=%i)`, async (seed, { annotate }) => {
       const ending = await playRound(world, fault, activity, diceFor(`${seed} ${fault.name} ${activity}`));

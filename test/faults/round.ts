@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import { expect, onTestFinished } from "vitest";
 import { ACTIVITIES, type Call, type Scene } from "./activities.ts";
-import type { Dice } from "./dice.ts";
+import { type Dice, diceFor } from "./dice.ts";
 import type { Fault } from "./faults.ts";
 import { digestsOf, fileWriter } from "./files.ts";
 import type { Relay } from "./relay.ts";
@@ -21,9 +21,37 @@ export interface World {
 export async function playRound(world: World, fault: Fault, activity: string, dice: Dice) {
   const relay = await world.server.startRelay();
   onTestFinished(relay.close);
-  const scene = await open({ ...world, relay, dice }, fault, activity);
-  const { error } = await (activity === "cleanup" ? strikeCleanup(scene, fault) : strikeCall(scene, fault, activity));
+  const { error } = await strike({ ...world, relay, dice }, fault, activity);
   return error?.code ?? "unharmed";
+}
+
+async function strike(stage: Stage, fault: Fault, activity: string) {
+  if (activity === "start") return strikeStart(stage, fault);
+  if (activity === "cleanup") return strikeCleanup(stage, fault);
+  return strikeCall(await open(stage, fault, activity), fault, activity);
+}
+
+/** A start that fails gives its caller nothing to clean up, so it must leave nothing by itself. */
+async function strikeStart(stage: Stage, fault: Fault) {
+  const { server, user, relay, dice } = stage;
+  emptyDisks(stage);
+  const options = { ...SETTINGS, ...server.options(relay.address), ...fault.options };
+  const moment = await relay.pickMoment(dice, () => user.must("open", options));
+  await user.must("close");
+
+  const struck = relay.strikeAfter(moment, async () => fault.strike(stage));
+  const outcome = await user.attempt("open", options);
+  await struck();
+  expectTyped(outcome);
+  if (outcome.error) expect(["start_failed", "unavailable", "backend_error"]).toContain(outcome.error.code);
+  else await user.must("close");
+  await expectNothingLeft(stage);
+
+  await user.must("open", options);
+  expect(await user.must("execute", "echo again")).toMatchObject({ output: "again\n" });
+  await user.must("close");
+  await expectNothingLeft(stage);
+  return outcome;
 }
 
 type Stage = World & { relay: Relay; dice: Dice };
@@ -61,11 +89,22 @@ async function strikeCall(scene: Stage & Scene, fault: Fault, activity: string) 
 }
 
 /** Only a server that is down may make a cleanup fail, and even then nothing stays. */
-async function strikeCleanup(scene: Stage & Scene, fault: Fault) {
-  const { user, relay, dice, folders } = scene;
-  await expectSuccess(ACTIVITIES.Run(scene));
+async function strikeCleanup(stage: Stage, fault: Fault) {
+  const { user, relay, dice } = stage;
+  async function openAndUse() {
+    // The same dice, so that the rehearsal has the same mapping.
+    const scene = await open({ ...stage, dice: diceFor(key) }, fault, "cleanup");
+    await expectSuccess(ACTIVITIES.Run(scene));
+    return scene;
+  }
+  const key = dice.bytes(8).toString("hex");
+  await openAndUse();
+  const moment = await relay.pickMoment(dice, () => user.must("close"));
+
+  const scene = await openAndUse();
+  const { folders } = scene;
   const before = digestsOf(folders.host);
-  const struck = relay.strikeAfter(fault.atOnce ? 0 : dice.below(1500), async () => fault.strike(scene));
+  const struck = relay.strikeAfter(moment, async () => fault.strike(scene));
   const outcome = await user.attempt("close");
   const mend = await struck();
   expectTyped(outcome);
@@ -76,10 +115,14 @@ async function strikeCleanup(scene: Stage & Scene, fault: Fault) {
   return outcome;
 }
 
-async function open(stage: Stage, fault: Fault, activity: string): Promise<Stage & Scene> {
-  const { server, user, relay, dice } = stage;
+function emptyDisks({ server, user }: World) {
   server.machine.sh(`find ${DISK}/tmp ${DISK}/home -mindepth 1 -delete; install -m 666 /dev/null ${LEDGER}/ran`);
   user.machine.sh(`find ${DISKS.files} ${DISKS.state} ${DISKS.records} -mindepth 1 -delete`);
+}
+
+async function open(stage: Stage, fault: Fault, activity: string): Promise<Stage & Scene> {
+  const { server, user, relay, dice } = stage;
+  emptyDisks(stage);
   const rewrite = fileWriter(dice);
   rewrite(user.machine.path(FOLDER));
 

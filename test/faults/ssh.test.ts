@@ -5,13 +5,12 @@ import { startSshd } from "./servers.ts";
 
 describeWith("ssh", "on SSH", () => {
   const world = useWorld(startSshd);
-  testFault(world, cut, ["push", "pull", "Run"]);
+  testFault(world, cut, ["start", "pull", "Run"]);
   testFault(world, freeze, ["command", "pull", "Run", "cleanup"]);
   const oneShot = { name: "the one-shot driver's link freezes", options: { linkTimeoutMs: 4000, driver: "one-shot" } };
-  // Later in a call, a bare `sh` may be waiting for its script. That has no tag yet, and stays as its session does.
-  testFault(world, { ...freeze, ...oneShot, atOnce: true, during: ["push"] }, ["push"]);
-  testFault(world, killResident, ["push", "pull", "cleanup"]);
-  testFault(world, restart, ["command", "push", "Run"]);
+  testFault(world, { ...freeze, ...oneShot, during: ["push"] }, ["push"]);
+  testFault(world, killResident, ["push"]);
+  testFault(world, restart, ["command", "Run"]);
   testFault(world, fillSandbox, ["command", "push"]);
   testFault(world, fillHost("files", 400_000, ["pull", "Run"]), ["pull", "Run"]);
   testFault(world, fillHost("state", 4097, ["push", "pull"]), ["pull"]);

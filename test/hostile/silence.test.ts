@@ -42,7 +42,7 @@ async function* stalling() {
 
 test.each([
   ["resident", "says nothing at all", { boot: silent }, "start_failed", 65],
-  ["resident", "never greets", { hello: silent }, "outcome_unknown", 45],
+  ["resident", "never greets", { hello: silent }, "start_failed", 45],
   ["resident", "pings and never greets", { hello: stalling }, "start_failed", 75],
   ["resident", "never answers a command", { answer: silent }, "outcome_unknown", 45],
   ["resident", "pings and ignores a timeout", { answer: stalling }, "outcome_unknown", 260],

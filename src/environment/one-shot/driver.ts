@@ -55,6 +55,10 @@ export class OneShotDriver implements Driver {
     return this.#closing.signal.aborted || this.#broken.signal.aborted;
   }
 
+  get saidGoodbye(): boolean {
+    return !this.#broken.signal.aborted;
+  }
+
   run(request: JobRequest): Promise<ShellOutcome> {
     if (!request.mustAdvance) return this.#run(request);
     return unlessStalled(this.stallTimeoutMs, request.signal, (watch) => {

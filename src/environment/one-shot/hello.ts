@@ -5,13 +5,12 @@ import type { Owner } from "../lifecycle.ts";
 import { protocolError } from "../link-errors.ts";
 import { PYTHONS } from "../resident/boot.ts";
 import { quote, quoteAll } from "../shell/quote.ts";
+import { startTimeoutMs } from "../starting.ts";
 import type { WireRecord } from "./records.ts";
 import type { Reply } from "./reply.ts";
 import { header } from "./script.ts";
 import { parseHello, type Site, Tags } from "./site.ts";
 import { Transport } from "./transport.ts";
-
-const HELLO_TIMEOUT_MS = 60_000;
 
 export interface Greeting {
   transport: Transport;
@@ -32,7 +31,7 @@ export async function greet(owner: Owner, sandbox: Sandbox, signal: AbortSignal)
   const then = transport.live ? `gh_lifeline ${disposableFolders(sandbox)}` : "exit";
   const script = `{ gh_hello ${quoteAll(python ? [python] : PYTHONS)}; ${then}; }\n`;
 
-  using stop = new TimeLimit(HELLO_TIMEOUT_MS, signal);
+  using stop = new TimeLimit(startTimeoutMs(owner.options), signal);
   const reply = await (transport.live
     ? transport.open(["sh"], start, stop.signal)
     : transport.start(start, [script], stop.signal));

@@ -7,6 +7,7 @@ import { GuesthouseError, messageOf } from "../errors.ts";
 import type { Owner } from "../lifecycle.ts";
 import { quote, quoteAll } from "../shell/quote.ts";
 import { readScript } from "../shell/script.ts";
+import { startTimeoutMs } from "../starting.ts";
 import { KiB, MiB } from "../units.ts";
 import type { Channel } from "./connection.ts";
 import { packSources } from "./sources.ts";
@@ -40,10 +41,12 @@ export async function boot(owner: Owner, shell: SandboxProcess, signal: AbortSig
   const { python } = owner.options;
   const isText = owner.backend.channel === "text";
   const handshake = new Handshake(shell);
-  using _ = after(BOOT_TIMEOUT_MS, () => handshake.fail(`it did not answer within ${BOOT_TIMEOUT_MS / 1000} s`));
+  const timeoutMs = startTimeoutMs(owner.options);
+  const seconds = Math.ceil(timeoutMs / 1000);
+  using _ = after(timeoutMs, () => handshake.fail(`it did not answer within ${seconds} s`));
 
   stdin.write(
-    `marker=${handshake.marker} first_stage=${quote(readAsset("python/first_stage.py"))}\n` +
+    `marker=${handshake.marker} seconds=${seconds} first_stage=${quote(readAsset("python/first_stage.py"))}\n` +
       `${readScript("boot")}boot ${quoteAll(python ? [python] : PYTHONS)}\n`,
   );
   // A shell reads ahead, so the sources must wait until Python has taken its place.

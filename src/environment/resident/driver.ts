@@ -71,6 +71,10 @@ export class ResidentDriver implements Driver {
     return this.#connection.closed;
   }
 
+  get saidGoodbye(): boolean {
+    return this.#connection.saidGoodbye;
+  }
+
   async run(request: ShellRequest): Promise<ShellOutcome> {
     const { state, budget = null, inherit = false } = request;
     this.#rememberFunctions(state.functions);

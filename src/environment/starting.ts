@@ -1,0 +1,14 @@
+import { GuesthouseError } from "./errors.ts";
+
+const MIN_START_TIMEOUT_MS = 15_000;
+const MAX_START_TIMEOUT_MS = 3_600_000;
+
+/** How long a new shell has to answer: a minute by default. Even a short link timeout leaves time for a slow start. */
+export function startTimeoutMs({ linkTimeoutMs }: { linkTimeoutMs: number }): number {
+  return Math.min(Math.max(2 * linkTimeoutMs, MIN_START_TIMEOUT_MS), MAX_START_TIMEOUT_MS);
+}
+
+export function startBroke(cause: unknown): GuesthouseError {
+  const message = "The link to the sandbox broke while it was being set up, so nothing was run. Try again.";
+  return new GuesthouseError("start_failed", message, { cause, retryable: true });
+}
