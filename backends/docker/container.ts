@@ -2,6 +2,7 @@ import type Docker from "dockerode";
 import { abortable } from "../../src/environment/abort.ts";
 import type { Sandbox } from "../../src/environment/backend.ts";
 import { GuesthouseError } from "../../src/environment/errors.ts";
+import { linkBroke } from "../../src/environment/link-errors.ts";
 import { engineSaid, hasStatus, unless, wasLost } from "./engine.ts";
 import { splitStreams } from "./streams.ts";
 
@@ -10,14 +11,17 @@ export type ExecSettings = Pick<Docker.ExecCreateOptions, "User" | "Env">;
 /** Starts each process as an exec. */
 export function processStarter(container: Docker.Container, settings: ExecSettings): Sandbox["startProcess"] {
   return async (argv, signal) => {
+    let mayHaveRun = false;
     try {
       const streams = { AttachStdin: true, AttachStdout: true, AttachStderr: true };
       const exec = await abortable(container.exec({ ...settings, ...streams, Cmd: [...argv] }), signal);
+      mayHaveRun = argv.includes("-c");
       return splitStreams(
         await hijack((abortSignal) => exec.start({ hijack: true, stdin: true, abortSignal }), signal),
       );
     } catch (error) {
-      throw signal.aborted ? error : await explainFailedExec(container, error);
+      if (signal.aborted) throw error;
+      throw mayHaveRun && wasLost(error) ? linkBroke(error) : await explainFailedExec(container, error);
     }
   };
 }

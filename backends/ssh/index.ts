@@ -1,6 +1,5 @@
 import type { Backend, Hooks, Sandbox } from "../../src/environment/backend.ts";
 import { BaseEnvironment } from "../../src/environment/base.ts";
-import { quoteAll } from "../../src/environment/shell/quote.ts";
 import { workFolderInHome } from "../task.ts";
 import { type ParsedSshOptions, type SshOptions, sshOptionsSchema } from "./options.ts";
 import { type Hop, resolveRoute } from "./route.ts";
@@ -38,8 +37,7 @@ export class SshEnvironment extends BaseEnvironment<ParsedSshOptions> {
     return {
       id: sandboxId(hop),
       disposableFolders: persistent ? [] : [this.workFolder],
-      // The account's own shell reads this, and it means the same to bash, zsh, fish and tcsh.
-      startProcess: (argv, signal) => pool.start(`exec ${quoteAll(argv)}`, signal),
+      startProcess: (argv, signal) => pool.start(argv, signal),
       destroy: async () => pool.close(),
     };
   }

@@ -3,6 +3,8 @@ import type { ClientChannel } from "ssh2";
 import { abortable } from "../../src/environment/abort.ts";
 import type { SandboxProcess } from "../../src/environment/backend.ts";
 import { GuesthouseError, toGuesthouseError } from "../../src/environment/errors.ts";
+import { linkBroke } from "../../src/environment/link-errors.ts";
+import { quoteAll } from "../../src/environment/shell/quote.ts";
 import { startBroke } from "../../src/environment/starting.ts";
 import { closeIfLate } from "../late-start.ts";
 import { channelProcess } from "./channel.ts";
@@ -38,10 +40,10 @@ export class ConnectionPool {
     this.#linkTimeoutMs = linkTimeoutMs;
   }
 
-  /** A start that meets a dead or full connection is made again. That is safe for a shell that has had no input. */
-  async start(command: string, signal: AbortSignal): Promise<SandboxProcess> {
+  /** A start that meets a full connection is made again. So is one that is cut, unless its script may have run. */
+  async start(argv: readonly string[], signal: AbortSignal): Promise<SandboxProcess> {
     for (;;) {
-      const started = await closeIfLate(this.#startOn(await this.#reserve(signal), command), signal);
+      const started = await closeIfLate(this.#startOn(await this.#reserve(signal), argv), signal);
       if (started) return started;
     }
   }
@@ -81,8 +83,10 @@ export class ConnectionPool {
   }
 
   /** Undefined means that another connection may do better. */
-  async #startOn(member: Member, command: string): Promise<SandboxProcess | undefined> {
+  async #startOn(member: Member, argv: readonly string[]): Promise<SandboxProcess | undefined> {
     const { client } = member.login;
+    // The account's own shell reads this, and it means the same to bash, zsh, fish and tcsh.
+    const command = `exec ${quoteAll(argv)}`;
     try {
       const channel = await promisify<string, ClientChannel>(client.exec).call(client, command);
       member.proven = true;
@@ -93,6 +97,7 @@ export class ConnectionPool {
       this.#release(member);
       member.capacity = Math.min(member.capacity, member.sessions);
       if (member.sessions === 0) member.login.close();
+      if (wasCut && argv.includes("-c")) throw linkBroke(error);
       if (member.proven || member.sessions > 0) return undefined;
       if (wasCut) throw startBroke(error);
       const context = `${this.#hop.label} let us log in, but started no shell. Check that the account may run commands`;

@@ -36,10 +36,12 @@ const PINGS = { "GET /_ping": (response) => response.end("OK") };
 const NO_IMAGE = { "GET /images": (response) => json(response, 404) };
 const pull = ({ docker }) => ensureImage(docker, { image: "lab.local/absent" }, quiet, never);
 
-test.concurrent("an engine that falls silent between the two requests of an exec gives an error", async () => {
+test.concurrent.for([
+  { argv: ["sh"], code: "backend_error", retryable: true },
+  { argv: ["sh", "-c", "true"], code: "outcome_unknown", retryable: false },
+])("silence between the two requests that start $argv gives $code", async ({ argv, ...error }) => {
   await using engine = await engineWith({ "POST /containers/c/exec": (response) => json(response, 201, { Id: "e" }) });
-  const started = processStarter(engine.docker.getContainer("c"), {})(["sh"], never);
-  await expect(started).rejects.toMatchObject({ code: "backend_error", retryable: true });
+  await expect(processStarter(engine.docker.getContainer("c"), {})(argv, never)).rejects.toMatchObject(error);
 });
 
 test.concurrent("looking up an image ends after the link's timeout", async () => {

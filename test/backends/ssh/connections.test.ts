@@ -168,6 +168,15 @@ describeWith("ssh", "connections", () => {
     expect((await env.execute("echo $KEPT")).output).toBe("1\n");
     expect(target.logins()).toBe(2);
   });
+
+  test("a start that carries its script is not made again after a cut", async () => {
+    const server = await startSshd();
+    const { sandbox } = await connect({ host: server.address, key }).session();
+    const starting = sandbox.startProcess(["sh", "-c", "true"], never());
+    server.cut();
+    await expect(starting).rejects.toMatchObject({ code: "outcome_unknown" });
+    expect(server.logins()).toBe(1);
+  });
 });
 
 describeWith("ssh", "folders", () => {
