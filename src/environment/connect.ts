@@ -16,9 +16,9 @@ export async function connectDriver(owner: Owner, sandbox: Sandbox, signal: Abor
   try {
     return await connect(owner, shells.within(sandbox), signal);
   } catch (error) {
+    const isStranded = shells.mayExist && !signal.aborted && !hasCode(error, "unsupported");
     // If this fails too, the first error says why.
-    if (shells.mayExist && !hasCode(error, "unsupported", "cancelled"))
-      await Promise.allSettled([tidyUp(owner, sandbox)]);
+    if (isStranded) await Promise.allSettled([tidyUp(owner, sandbox)]);
     throw error;
   }
 }

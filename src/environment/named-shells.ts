@@ -40,7 +40,8 @@ export class NamedShells {
       return started;
     } catch (error) {
       // Unless there was no server to ask, an error that may pass can be a lost answer.
-      this.mayExist ||= error instanceof GuesthouseError && error.retryable && error.code !== "unavailable";
+      const mayPass = error instanceof GuesthouseError && error.retryable && error.code !== "unavailable";
+      this.mayExist ||= mayPass || signal.aborted;
       throw error;
     }
   }

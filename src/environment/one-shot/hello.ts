@@ -5,7 +5,7 @@ import type { Owner } from "../lifecycle.ts";
 import { protocolError } from "../link-errors.ts";
 import { PYTHONS } from "../resident/boot.ts";
 import { quote, quoteAll } from "../shell/quote.ts";
-import { startTimeoutMs } from "../starting.ts";
+import { startBroke, startTimeoutMs } from "../starting.ts";
 import type { WireRecord } from "./records.ts";
 import type { Reply } from "./reply.ts";
 import { header } from "./script.ts";
@@ -32,9 +32,13 @@ export async function greet(owner: Owner, sandbox: Sandbox, signal: AbortSignal)
   const script = `{ gh_hello ${quoteAll(python ? [python] : PYTHONS)}; ${then}; }\n`;
 
   using stop = new TimeLimit(startTimeoutMs(owner.options), signal);
-  const reply = await (transport.live
+  const opening = transport.live
     ? transport.open(["sh"], start, stop.signal)
-    : transport.start(start, [script], stop.signal));
+    : transport.start(start, [script], stop.signal);
+  // The backend cannot tell our time limit from the caller's cancel.
+  const reply = await opening.catch((error: unknown) => {
+    throw stop.signal.aborted && !signal.aborted ? startBroke(error) : error;
+  });
   if (transport.live) reply.process.stdin?.write(start.text + script);
   try {
     const records = reply.records();
