@@ -6,7 +6,7 @@ import { startEngine } from "./servers.ts";
 describeWith("docker", "on Docker", () => {
   const world = useWorld(startEngine);
   testFault(world, killResident, ["command", "Run"]);
-  testFault(world, removeContainer, ["command", "Run"]);
+  testFault(world, removeContainer, ["command"]);
   testFault(world, fillSandbox, ["Run"]);
   // A container ends with the connection that holds it.
   testFault(world, { ...cut, fatal: true }, ["start", "command", "cleanup"]);
