@@ -30,7 +30,7 @@ gh_run() {
   if [ "$gh_input" = stream ]; then mkfifo "$gh_job/stdin" || gh_refuse_job; else : >>"$gh_job/stdin"; fi
   # The folder that the backend starts processes in may be gone, and a new shell would complain of that.
   cd / || gh_refuse
-  exec </dev/null 2>/dev/null
+  exec </dev/null 2>/dev/null 9>&-
   if [ "$gh_page_bytes" -eq 0 ]; then
     gh_supervise
   else

@@ -2,7 +2,8 @@
 # What every script of the one-shot driver starts with. The host has set the other $gh_ variables.
 
 # The host takes what lies between records as the reason when something goes wrong.
-exec 2>&1
+# Descriptor 9 holds the real stderr open, since containerd ends a process's stdin once either of its outputs closes.
+exec 9>&2 2>&1
 
 # Prints a record with no payload: a kind, and numbers. src/environment/one-shot/records.ts reads it.
 gh_say() {

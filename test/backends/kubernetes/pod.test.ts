@@ -67,6 +67,8 @@ describeWith("kubernetes", "a pod", () => {
   test.concurrent("runs the one-shot driver on an image with no Python", async () => {
     await using env = newEnvironment({ image: lab.busyboxImage });
     await check(env, "cat; exit 3", { stdout: "in", returncode: 3 }, { stdin: "in" });
+    // This much script is still on its way when the shell starts, so its stdin must stay open.
+    await check(env, "wc -c", { stdout: "2000000\n" }, { stdin: "x".repeat(2_000_000) });
   });
 
   test.concurrent("that is killed for memory says so, to the running call and to the next", async ({ expect }) => {
