@@ -7,7 +7,7 @@ const BEATS = 4;
 const PATIENCE: [request: RegExp, timeouts: number][] = [
   [/^POST \/commit/, 120],
   [/^POST \/images\/create/, 20],
-  [/^(POST \/containers\/(create|[^/]+\/(start|stop|wait))|GET \/images\/json|DELETE \/images)/, 4],
+  [/^(POST \/(containers|exec)\/(create|[^/]+\/(start|stop|wait))|GET \/images\/json|DELETE \/images)/, 4],
 ];
 
 type Ping = (signal: AbortSignal) => Promise<unknown>;

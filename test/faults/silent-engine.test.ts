@@ -44,6 +44,16 @@ test.concurrent.for([
   await expect(processStarter(engine.docker.getContainer("c"), {})(argv, never)).rejects.toMatchObject(error);
 });
 
+test.concurrent("a busy engine that answers pings has longer to start a process", async () => {
+  await using engine = await engineWith({
+    ...PINGS,
+    "POST /containers/c/exec": (response) => json(response, 201, { Id: "e" }),
+  });
+  await expect(processStarter(engine.docker.getContainer("c"), {})(["sh"], never)).rejects.toThrow(
+    "no answer in 1.6 s",
+  );
+});
+
 test.concurrent("looking up an image ends after the link's timeout", async () => {
   await using engine = await engineWith(PINGS);
   await expect(pull(engine)).rejects.toThrow("no answer in 0.4 s");
