@@ -3,6 +3,8 @@ import { FLOODS } from "./floods.ts";
 import { Impostor } from "./impostor.ts";
 
 function inUse() {
+  // Buffers that one collection has found dead are counted until the next.
+  gc();
   gc();
   const { heapUsed, arrayBuffers } = process.memoryUsage();
   return heapUsed + arrayBuffers;
