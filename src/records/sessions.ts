@@ -79,9 +79,16 @@ export class SessionStore implements Disposable {
   static async open(recordsFolder: string | undefined, scope: string): Promise<SessionStore> {
     const path = join(dirname(databasePath(recordsFolder)), "sessions.db");
     const { database, connect } = await openDatabase(path, FORMAT);
-    const store = new SessionStore(path, scope, database, new Writers(path, connect));
-    store.#forgetOld();
-    return store;
+    let store: SessionStore | undefined;
+    try {
+      store = new SessionStore(path, scope, database, new Writers(path, connect));
+      store.#forgetOld();
+      return store;
+    } catch (error) {
+      if (store) store[Symbol.dispose]();
+      else database.close();
+      throw notKept(path, error);
+    }
   }
 
   private constructor(path: string, scope: string, database: Database, writers: Writers) {
@@ -99,7 +106,7 @@ export class SessionStore implements Disposable {
   }
 
   take(id: string): Lease {
-    return transaction(this.#database, () => {
+    return this.#transaction(() => {
       const [row] = this.#all<Row>("SELECT * FROM sessions WHERE id = ? AND scope = ?", id, this.#scope);
       if (!row) {
         const why = "It was closed, or belongs to another config";
@@ -178,9 +185,21 @@ export class SessionStore implements Disposable {
       this.#statements.set(sql, statement);
       return work(statement);
     } catch (error) {
-      throw recordsFailed(error, `The sessions in ${this.#path} cannot be kept`);
+      throw notKept(this.#path, error);
     }
   }
+
+  #transaction<Result>(work: () => Result): Result {
+    try {
+      return transaction(this.#database, work);
+    } catch (error) {
+      throw notKept(this.#path, error);
+    }
+  }
+}
+
+function notKept(path: string, error: unknown): GuesthouseError {
+  return recordsFailed(error, `The sessions in ${path} cannot be kept`);
 }
 
 function openElsewhere(id: string): GuesthouseError {
