@@ -27,6 +27,7 @@ test.each([
   ...["timeout -s KILL 5 nice -n5 nohup git push", "timeout --sig KILL 5 git push", "exec git push", "env - git push"],
   ...["a | xargs -n 1 rm -rf", "xargs -I{} rm -rf {}", "find . -exec ls {} + -exec rm -rf {} \\;", "busybox rm -rf x"],
   ...["bash -c 'git push'", "/bin/sh -euo pipefail -c 'a; git push'", "eval git push", "eval 'a;' 'git push'"],
+  ...["ENV git push", "Bash -c 'git push'"],
   ...["trap 'git push' EXIT", "sudo bash -lc \"eval 'env git push'\"", "git push; echo 'open", "$X; git push"],
 ])("a deny rule finds %j", async (command) => {
   expect(await denying(command)).toBe("deny");

@@ -61,7 +61,8 @@ export function isTransparent([program]: readonly Word[]): boolean {
 
 export function unwrap(words: Word[]): Wrapped {
   const [program, ...args] = words;
-  const name = posix.basename(program?.text ?? "");
+  // On a disk that ignores letter case, as macOS's does, `ENV` starts `env`.
+  const name = posix.basename(program?.text ?? "").toLowerCase();
   if (OPAQUE.has(name)) return UNKNOWN;
   if (SHELLS.has(name)) return unwrapShell(args);
   if (name === "eval") return { script: joined(withoutDashes(args)) };
