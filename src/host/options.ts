@@ -17,7 +17,7 @@ export const guestOptionsSchema = z.strictObject({
     .boolean()
     .default(false)
     .describe(
-      "Let a native Guest start the programs in `/bin`, `/usr/bin` and `/usr/local/bin`. They are confined " +
+      "Let a native Guest start the programs in `/bin`, `/usr/bin`, `/usr/local/bin` and `/usr/libexec`. They are confined " +
         "as it is.",
     ),
   preload: z
