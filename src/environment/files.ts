@@ -33,6 +33,11 @@ type Dispatch = <Result>(
   perform: (call: FileCall, session: Session) => Promise<Result>,
 ) => Promise<Result>;
 
+/** A path as the session's next command would take it, or as one would that ran in `cwd`. */
+export function absolutePath({ state, driver }: Session, path: string, cwd = cwdOf(state)): string {
+  return resolvePath(path, { cwd, home: driver.target.home });
+}
+
 /** The sandbox's files. A relative path starts at the shell's current folder, and `~` is the sandbox's home. */
 export class Files {
   readonly #dispatch: Dispatch;
@@ -91,8 +96,8 @@ export class Files {
     perform: (files: DriverFiles, absolute: string) => Promise<Result>,
   ): Promise<Result> {
     validate(pathSchema, path, `path for files.${action}`);
-    return this.#dispatch({ action, path }, (call, { driver, state }) =>
-      perform(driver.files, resolvePath(call.path, { cwd: cwdOf(state), home: driver.target.home })),
+    return this.#dispatch({ action, path }, (call, session) =>
+      perform(session.driver.files, absolutePath(session, call.path)),
     );
   }
 }

@@ -1,9 +1,9 @@
 import { posix } from "node:path";
 import type { BaseEnvironment } from "../environment/base.ts";
 import { GuesthouseError } from "../environment/errors.ts";
-import { isWithin, resolvePath } from "../environment/paths.ts";
+import { absolutePath } from "../environment/files.ts";
+import { isWithin } from "../environment/paths.ts";
 import { runScript } from "../environment/shell/run-script.ts";
-import { cwdOf } from "../environment/shell/state.ts";
 import { MiB } from "../environment/units.ts";
 import type { FileAction } from "./action.ts";
 import type { Match, Part } from "./findings.ts";
@@ -33,8 +33,7 @@ export class SandboxPaths {
   }
 
   async absolute(path: string, cwd?: string): Promise<string> {
-    const { state, driver } = await this.#environment.session();
-    return resolvePath(path, { cwd: cwd ?? cwdOf(state), home: driver.target.home });
+    return absolutePath(await this.#environment.session(), path, cwd);
   }
 
   /** The real path of the first command's folder. Null if it holds the whole home, which is no work folder. */

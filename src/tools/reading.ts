@@ -1,8 +1,7 @@
 import type { FileInfo } from "../environment/driver.ts";
 import { cancelledError, GuesthouseError } from "../environment/errors.ts";
-import { resolvePath } from "../environment/paths.ts";
+import { absolutePath } from "../environment/files.ts";
 import { runScript, type ScriptReply } from "../environment/shell/run-script.ts";
-import { cwdOf } from "../environment/shell/state.ts";
 import { MiB } from "../environment/units.ts";
 import { actAsUser } from "../policy/actor.ts";
 import type { ToolContext } from "./tool.ts";
@@ -11,8 +10,7 @@ const MAX_REPLY_BYTES = 16 * MiB;
 
 /** Fixes a path, so that a `cd` in a parallel call cannot move it. */
 export async function absolute(path: string, { environment }: ToolContext): Promise<string> {
-  const { state, driver } = await environment.session();
-  return resolvePath(path, { cwd: cwdOf(state), home: driver.target.home });
+  return absolutePath(await environment.session(), path);
 }
 
 /** The one step of a reading tool that passes the policy and sync. The rest may then go straight to the driver. */

@@ -1,9 +1,8 @@
 import { randomUUID } from "node:crypto";
 import type { BaseEnvironment } from "../../environment/base.ts";
 import { hasCode } from "../../environment/errors.ts";
+import { absolutePath } from "../../environment/files.ts";
 import { unlessLinkBreaks } from "../../environment/link-errors.ts";
-import { resolvePath } from "../../environment/paths.ts";
-import { cwdOf } from "../../environment/shell/state.ts";
 import { Turnstile } from "../../environment/turnstile.ts";
 import { type Change, refusal } from "../response.ts";
 import { changesIn } from "./changes.ts";
@@ -98,8 +97,8 @@ export class SandboxCopies {
   /** A relative path is fixed at the first Run, so that no later `cd` moves the grant. */
   async #locateRemote(signal: AbortSignal): Promise<string | undefined> {
     if (this.#workspace.remote === undefined) return undefined;
-    const { state, driver } = await this.#environment.session();
-    this.#remote ??= resolvePath(this.#workspace.remote, { cwd: cwdOf(state), home: driver.target.home });
+    const session = await this.#environment.session();
+    this.#remote ??= absolutePath(session, this.#workspace.remote);
     await syncOf(this.#environment)?.push({ signal });
     try {
       return await this.#folders.locate(this.#remote);
