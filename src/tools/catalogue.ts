@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { GuesthouseError } from "../environment/errors.ts";
 import type { Capability } from "../host/capability.ts";
 import { describeCapability } from "../host/plan.ts";
 import { renderStubs } from "../host/stubs.ts";
@@ -27,6 +28,7 @@ const DEFINITIONS = [
 ] as const;
 
 export const TOOLS: readonly Tool[] = DEFINITIONS;
+export const TOOL_NAMES: readonly string[] = TOOLS.map(({ name }) => name);
 
 /** Each tool's arguments, and the fields of its result. */
 export type ToolTypes = {
@@ -75,6 +77,11 @@ export function describeTools({ capabilities = [] }: { capabilities?: readonly C
       outputSchema: toJsonSchema(output.extend({ untrusted: untrustedSchema }).loose(), "output"),
     };
   });
+}
+
+export function noSuchTool(name: string, known: readonly string[]): GuesthouseError {
+  const message = `There is no tool ${JSON.stringify(name.slice(0, 100))}. There are: ${known.join(", ") || "none"}.`;
+  return new GuesthouseError("invalid_argument", message);
 }
 
 /** With no `$schema`: these use only what all drafts share, and some clients refuse a draft that they do not know. */

@@ -11,7 +11,7 @@ import { actAs } from "../policy/actor.ts";
 import type { Approver } from "../policy/approval.ts";
 import { traceTool } from "../telemetry/tools.ts";
 import { readArguments } from "./arguments.ts";
-import { describeTools, TOOLS, type ToolDescription } from "./catalogue.ts";
+import { describeTools, noSuchTool, TOOL_NAMES, TOOLS, type ToolDescription } from "./catalogue.ts";
 import { OwnProcesses } from "./own-processes.ts";
 import { Python } from "./python.ts";
 import { failed, succeeded, type ToolResult } from "./result.ts";
@@ -126,9 +126,5 @@ export class Toolbox implements AsyncDisposable {
 function findTool(name: string): Tool {
   const tool = TOOLS.find((one) => one.name === name);
   if (tool) return tool;
-  const names = TOOLS.map((one) => one.name).join(", ");
-  throw new GuesthouseError(
-    "invalid_argument",
-    `There is no tool ${JSON.stringify(name.slice(0, 100))}. There are: ${names}.`,
-  );
+  throw noSuchTool(name, TOOL_NAMES);
 }

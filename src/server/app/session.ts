@@ -1,7 +1,7 @@
 import { GuesthouseError, messageOf } from "../../environment/errors.ts";
 import type { IdleTimer } from "../../environment/idle.ts";
 import type { Lease } from "../../records/sessions.ts";
-import { TOOLS, type ToolDescription } from "../../tools/catalogue.ts";
+import { noSuchTool, TOOL_NAMES, type ToolDescription } from "../../tools/catalogue.ts";
 import { failed, type ToolResult } from "../../tools/result.ts";
 import type { OutputListener } from "../../tools/tool.ts";
 import { Toolbox } from "../../tools/toolbox.ts";
@@ -162,15 +162,9 @@ export class Session {
 }
 
 export function allowedTools({ tools }: Descriptor["settings"]): string[] {
-  const names = TOOLS.map(({ name }) => name);
-  const unknown = tools?.find((name) => !names.includes(name));
-  if (unknown !== undefined) throw noSuchTool(unknown, names);
-  return names.filter((name) => tools?.includes(name) ?? true);
-}
-
-function noSuchTool(name: string, names: readonly string[]): GuesthouseError {
-  const message = `There is no tool ${JSON.stringify(name)}. There are: ${names.join(", ") || "none"}.`;
-  return new GuesthouseError("invalid_argument", message);
+  const unknown = tools?.find((name) => !TOOL_NAMES.includes(name));
+  if (unknown !== undefined) throw noSuchTool(unknown, TOOL_NAMES);
+  return TOOL_NAMES.filter((name) => tools?.includes(name) ?? true);
 }
 
 function cutOff(): GuesthouseError {
