@@ -18,7 +18,7 @@ interface Started {
  * One session's sandbox. The first call starts it, since clients connect to every server that they know, used or not.
  * A model cannot start another, so after a failed start or a lost sandbox the next call does.
  */
-export class SessionSandbox {
+export class LazySandbox {
   readonly #session: string;
   readonly #options: McpOptions;
   readonly #closing = new AbortController();

@@ -22,7 +22,7 @@ import { failed } from "../../tools/result.ts";
 import { type Exchange, elicitingApprover, withHowToAllow } from "./approvals.ts";
 import { toMcpResult, toMcpTool } from "./catalogue.ts";
 import { ProgressReporter } from "./progress.ts";
-import { type McpOptions, SessionSandbox } from "./sandbox.ts";
+import { LazySandbox, type McpOptions } from "./sandbox.ts";
 
 export const MAX_MESSAGE_BYTES = 10 * MiB;
 const MAX_CALLS = 128;
@@ -36,14 +36,14 @@ export class McpSession implements AsyncDisposable {
   onCancelled: ((request: RequestId) => void) | undefined;
   readonly #options: McpOptions;
   readonly #server: Server;
-  readonly #sandbox: SessionSandbox;
+  readonly #sandbox: LazySandbox;
   readonly #tools: Tool[];
   readonly #calls = new Set<Promise<ToolResult>>();
 
   constructor(options: McpOptions) {
     this.#options = options;
     this.#tools = describeTools(options).map(toMcpTool);
-    this.#sandbox = new SessionSandbox(this.id, options);
+    this.#sandbox = new LazySandbox(this.id, options);
     // Not the SDK's McpServer, which would check the arguments itself: the Toolbox does that for every surface.
     this.#server = new Server(
       { name: "guesthouse", title: "Guesthouse", version: JSON.parse(readAsset("package.json")).version },
